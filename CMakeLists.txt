@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(effnet VERSION 0.1.0 DESCRIPTION "Train and run EfficientNet from C++" LANGUAGES C CXX)
+
+option(EFFNET_TESTS "Build the tests" OFF)
+option(EFFNET_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/targets.cmake)
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PkgConfig REQUIRED)
+
+# Each folder uses only those before it.
+foreach(folder kernels tensor layers optim models data apps)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    effnet_expose_headers(${folder})
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(EFFNET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

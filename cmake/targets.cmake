@@ -1,0 +1,31 @@
+# The settings that every target shares, and the functions that make targets.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# Sources include "effnet/<folder>/<file>.h", just as programs that use the installed library do.
+function(effnet_expose_headers folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/effnet)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/effnet/${folder} SYMBOLIC)
+endfunction()
+
+function(effnet_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+  # Options are structs with named fields, most of which a caller leaves out.
+  set(flags -Wall -Wextra -Wno-missing-field-initializers $<$<CONFIG:Release>:-O2> $<$<BOOL:${EFFNET_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# effnet_library(NAME PATTERN...): the static library effnet_NAME, from the sources that match.
+function(effnet_library name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(effnet_${name} STATIC ${sources})
+  effnet_configure(effnet_${name})
+endfunction()

@@ -1,0 +1,82 @@
+// Batch norm's arithmetic for one channel. The passes over the tensor x belong to its writer and its readers; to
+// "settle" a norm is to turn their sums over the M values of each channel into the constants below.
+//
+//   forward    z = scale x + shift,    scale = gamma / deviation,  shift = beta - mean scale
+//   backward   dx = p g + r x + t,     for g = dL/dz
+//              dbeta = sum g,  dgamma = sum g (x - mean) / deviation
+//              p = scale,  r = -scale dgamma / (M deviation),  t = -scale dbeta / M - r mean
+//
+// r and t carry the gradient through the batch's own mean and variance, so with stored statistics both are zero.
+//
+// In published networks a channel's mean reaches 78 deviations, where sum(x^2) / M - mean^2 in fp32 is off by several
+// percent. So sums are taken about a pivot near the mean, over short fixed chunks that are then added in fp64.
+#pragma once
+
+#include <cmath>
+
+#include "effnet/kernels/view.h"
+
+namespace effnet::kernels {
+
+struct Norm {
+  static constexpr int kRows = 6;
+
+  int channels = 0;        // 0 for a norm that is left out
+  bool use_batch = false;  // take the statistics from this batch, and update the running ones
+  float momentum = 0.1F, epsilon = 1e-5F;
+  const float *gamma = nullptr, *beta = nullptr;
+  float *running_mean = nullptr, *running_variance = nullptr;
+  float *gamma_grad = nullptr, *beta_grad = nullptr;  // added to; may be null
+  float* constants = nullptr;                         // [kRows][channels], from the forward to the backward pass
+
+  EFFNET_HOST_DEVICE explicit operator bool() const { return channels != 0; }
+  EFFNET_HOST_DEVICE float* scale() const { return constants; }  // also p
+  EFFNET_HOST_DEVICE float* shift() const { return constants + channels; }
+  EFFNET_HOST_DEVICE float* r() const { return constants + 2 * channels; }
+  EFFNET_HOST_DEVICE float* t() const { return constants + 3 * channels; }
+  EFFNET_HOST_DEVICE float* mean() const { return constants + 4 * channels; }
+  EFFNET_HOST_DEVICE float* inverse_deviation() const { return constants + 5 * channels; }
+};
+
+// The sums of (x - pivot) and of its square over `count` values.
+struct Moments {
+  double count = 0, pivot = 0, sum = 0, sum_of_squares = 0;
+};
+
+// `moments` is ignored unless norm.use_batch.
+EFFNET_HOST_DEVICE void settle_forward(const Norm& norm, int c, const Moments& moments) {
+  float mean = norm.running_mean[c], variance = norm.running_variance[c];
+  if (norm.use_batch) {
+    const double offset = moments.sum / moments.count;
+    const double spread = moments.sum_of_squares / moments.count - offset * offset;
+    const float running_mean = mean, running_variance = variance;
+    mean = static_cast<float>(moments.pivot + offset);
+    variance = spread < 0 ? 0 : static_cast<float>(spread);  // lets a NaN through
+    const float unbias = moments.count > 1 ? static_cast<float>(moments.count / (moments.count - 1)) : 1;
+    norm.running_mean[c] = (1 - norm.momentum) * running_mean + norm.momentum * mean;
+    norm.running_variance[c] = (1 - norm.momentum) * running_variance + norm.momentum * variance * unbias;
+  }
+  const float inverse_deviation = 1 / sqrtf(variance + norm.epsilon), scale = norm.gamma[c] * inverse_deviation;
+  norm.scale()[c] = scale;
+  norm.shift()[c] = norm.beta[c] - mean * scale;
+  norm.mean()[c] = mean;
+  norm.inverse_deviation()[c] = inverse_deviation;
+}
+
+// The sums of g and of g (x - mean) over `count` values.
+struct GradientMoments {
+  double count = 0, sum = 0, centred_sum = 0;
+};
+
+EFFNET_HOST_DEVICE void settle_backward(const Norm& norm, int c, const GradientMoments& moments) {
+  const double scale = norm.scale()[c], inverse_deviation = norm.inverse_deviation()[c];
+  const double beta_grad = moments.sum, gamma_grad = moments.centred_sum * inverse_deviation;
+  if (norm.beta_grad != nullptr) norm.beta_grad[c] += static_cast<float>(beta_grad);
+  if (norm.gamma_grad != nullptr) norm.gamma_grad[c] += static_cast<float>(gamma_grad);
+  const double share = norm.use_batch ? scale / moments.count : 0;
+  const double r = -share * gamma_grad * inverse_deviation;
+  norm.r()[c] = static_cast<float>(r);
+  norm.t()[c] = static_cast<float>(-share * beta_grad - r * norm.mean()[c]);
+}
+
+}  // namespace effnet::kernels

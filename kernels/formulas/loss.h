@@ -1,0 +1,100 @@
+// Softmax, and the losses of a classifier, one row of logits at a time. With the smoothed target
+// y[k] = (1 - smoothing) [k is the label] + smoothing / classes, and class weights w:
+//
+//   cross_entropy          -sum w[k] y[k] log softmax(x)[k]
+//   sigmoid_cross_entropy  w[label] times the mean over k of softplus(x[k]) - y[k] x[k]
+//   squared_error          w[label] times the mean over k of (softmax(x)[k] - y[k])^2
+//
+// The batch's loss is the sum of its rows' divided by the sum of their w[label], as in PyTorch.
+//
+// `Lanes` is who shares a row: one thread on the CPU, a warp on the GPU.
+#pragma once
+
+#include "effnet/kernels/formulas/elementwise.h"
+
+namespace effnet::kernels {
+
+struct OneLane {
+  static constexpr int kCount = 1;
+  EFFNET_HOST_DEVICE int index() const { return 0; }
+  EFFNET_HOST_DEVICE float sum(float value) const { return value; }
+  EFFNET_HOST_DEVICE float max(float value) const { return value; }
+};
+
+// log softmax(x)[k] = x[k] - largest - log_sum. Subtracting the largest logit first keeps exp from overflowing.
+struct LogSoftmax {
+  float largest, log_sum;
+  EFFNET_HOST_DEVICE float operator()(float logit) const { return logit - largest - log_sum; }
+};
+
+template <class Lanes>
+EFFNET_HOST_DEVICE LogSoftmax log_softmax_of(const float* x, int columns, Lanes lanes) {
+  float largest = -INFINITY, sum = 0;
+  for (int k = lanes.index(); k < columns; k += Lanes::kCount) largest = fmaxf(largest, x[k]);
+  largest = lanes.max(largest);
+  for (int k = lanes.index(); k < columns; k += Lanes::kCount) sum += expf(x[k] - largest);
+  return {largest, logf(lanes.sum(sum))};
+}
+
+template <class Lanes>
+EFFNET_HOST_DEVICE void softmax_row(const float* x, float* y, int columns, Lanes lanes) {
+  const LogSoftmax log_softmax = log_softmax_of(x, columns, lanes);
+  for (int k = lanes.index(); k < columns; k += Lanes::kCount) y[k] = expf(log_softmax(x[k]));
+}
+
+enum class LossKind : uint8_t { cross_entropy, sigmoid_cross_entropy, squared_error };
+
+struct Loss {
+  LossKind kind = LossKind::cross_entropy;
+  int rows = 0, classes = 0;
+  float smoothing = 0;
+  const float* logits = nullptr;         // [rows][classes]
+  const int32_t* labels = nullptr;       // [rows]; one that is no class makes the loss NaN
+  const float* class_weights = nullptr;  // [classes]; null for 1
+  float* loss = nullptr;                 // [1]
+  float* logit_grad = nullptr;           // [rows][classes]
+
+  EFFNET_HOST_DEVICE float class_weight(int k) const { return class_weights != nullptr ? class_weights[k] : 1; }
+  EFFNET_HOST_DEVICE float row_weight(int row) const {
+    return labels[row] >= 0 && labels[row] < classes ? class_weight(labels[row]) : NAN;
+  }
+};
+
+// Writes the row's gradient, and returns its share of the loss. `total_weight` is the sum of all row_weight().
+template <class Lanes>
+EFFNET_HOST_DEVICE float loss_of_row(const Loss& args, int row, float total_weight, Lanes lanes) {
+  const int classes = args.classes, label = args.labels[row];
+  const float* x = args.logits + int64_t{row} * classes;
+  float* grad = args.logit_grad + int64_t{row} * classes;
+  const auto target = [&](int k) { return (k == label ? 1 - args.smoothing : 0) + args.smoothing / classes; };
+  const float mean_weight = args.row_weight(row) / (total_weight * classes);
+  float loss = 0;
+
+  if (args.kind == LossKind::sigmoid_cross_entropy) {
+    for (int k = lanes.index(); k < classes; k += Lanes::kCount) {
+      loss += mean_weight * (softplus(x[k]) - target(k) * x[k]);
+      grad[k] = mean_weight * (sigmoid(x[k]) - target(k));
+    }
+    return lanes.sum(loss);
+  }
+
+  // Both others are functions of log softmax(x). Given their gradient u with respect to it, dx = u - softmax(x) sum u.
+  const LogSoftmax log_softmax = log_softmax_of(x, classes, lanes);
+  float sum = 0;
+  for (int k = lanes.index(); k < classes; k += Lanes::kCount) {
+    if (args.kind == LossKind::cross_entropy) {
+      grad[k] = -args.class_weight(k) * target(k) / total_weight;
+      loss += grad[k] * log_softmax(x[k]);
+    } else {
+      const float probability = expf(log_softmax(x[k])), miss = probability - target(k);
+      grad[k] = mean_weight * 2 * miss * probability;
+      loss += mean_weight * miss * miss;
+    }
+    sum += grad[k];
+  }
+  sum = lanes.sum(sum);
+  for (int k = lanes.index(); k < classes; k += Lanes::kCount) grad[k] -= expf(log_softmax(x[k])) * sum;
+  return lanes.sum(loss);
+}
+
+}  // namespace effnet::kernels

@@ -1,0 +1,93 @@
+// The plain kernels: one operation each, for any shape, in fp32 unless they take views. No size is zero.
+#pragma once
+
+#include "effnet/kernels/formulas/augment.h"
+#include "effnet/kernels/formulas/batch_norm.h"
+#include "effnet/kernels/formulas/elementwise.h"
+#include "effnet/kernels/formulas/loss.h"
+#include "effnet/kernels/formulas/optimizer.h"
+#include "effnet/kernels/formulas/pool.h"
+#include "effnet/kernels/formulas/random.h"
+#include "effnet/kernels/view.h"
+
+namespace effnet::kernels {
+
+enum class Reduction : uint8_t { sum, max };
+
+// y[outer][inner] = sum or max over l of x[outer][l][inner]. The max of a NaN is NaN.
+struct Reduce {
+  Reduction op;
+  int64_t outer, length, inner;
+  const float* x;
+  float* y;
+};
+
+// For each of `batch` products, c[m][n] = a[m][k] b[k][n]. A transposed operand is stored as [k][m] or [n][k].
+struct Matmul {
+  int batch = 1, m, n, k;
+  bool transpose_a = false, transpose_b = false;
+  const float *a, *b;
+  float* c;
+};
+
+// y = x convolved with weight. A full convolution's weight is [out_channels][kernel_height][kernel_width][channels];
+// a depthwise one's is [kernel_height][kernel_width][channels].
+struct Convolve {
+  Window window;
+  const float *x, *weight;
+  float* y;
+};
+
+// Both gradients are overwritten, and either may be null.
+struct ConvolveBackward {
+  Window window;
+  const float *x, *weight, *y_grad;
+  float *x_grad, *weight_grad;
+};
+
+class PlainKernels {
+ public:
+  virtual ~PlainKernels() = default;
+
+  virtual void fill(float* y, int64_t count, float value) = 0;
+  // From any type to a floating-point one, rounding to the nearest even.
+  virtual void convert(ConstView x, View y, int64_t count) = 0;
+  // y += x, both of one floating-point type.
+  virtual void accumulate(ConstView x, View y, int64_t count) = 0;
+  // y = scale x + shift. y may be x.
+  virtual void affine(const float* x, float* y, int64_t count, float scale, float shift) = 0;
+
+  virtual void unary(Unary op, const float* x, float* y, int64_t count) = 0;
+  virtual void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) = 0;
+  // y[i] = op(a[first offset of i], b[second offset of i]): strides of zero broadcast.
+  virtual void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) = 0;
+  // y[second offset of i] = x[first offset of i]: permutes, slices and joins. x and y take any alignment.
+  virtual void rearrange(const Walk& walk, const float* x, float* y) = 0;
+  virtual void reduce(const Reduce& args) = 0;
+  virtual void matmul(const Matmul& args) = 0;
+
+  virtual void convolve(const Convolve& args) = 0;
+  virtual void convolve_backward(const ConvolveBackward& args) = 0;
+  virtual void depthwise(const Convolve& args) = 0;
+  virtual void depthwise_backward(const ConvolveBackward& args) = 0;
+  virtual void pool(const Pool& pool, const float* x, float* y) = 0;
+  virtual void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) = 0;
+
+  // Settles `norm` (see formulas/batch_norm.h) and applies it.
+  virtual void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) = 0;
+  // x_grad may be null.
+  virtual void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
+                                   float* x_grad) = 0;
+
+  // Over each row of x[rows][columns].
+  virtual void softmax(const float* x, float* y, int64_t rows, int columns) = 0;
+  virtual void loss(const Loss& args) = 0;
+
+  // mask[i] = dropout_factor(key_of(draw), i, rate)
+  virtual void dropout_mask(Draw draw, float rate, float* mask, int64_t count) = 0;
+  virtual void augment(const Augment& args) = 0;
+  // begin_update() on the gradients' sum of squares, then update_weight() for every weight.
+  virtual void update(const Update& args) = 0;
+};
+
+}  // namespace effnet::kernels

@@ -1,0 +1,121 @@
+#include "effnet/kernels/system.h"
+
+#include <omp.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace effnet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The index-th word of a file, if it is a positive number. Cgroups write "max" or -1 for no limit.
+std::optional<double> number_in(const fs::path& file, int index = 0) {
+  std::ifstream in(file);
+  std::string word;
+  for (int i = 0; i <= index; ++i) in >> word;
+  const double value = in ? std::strtod(word.c_str(), nullptr) : 0;
+  return value > 0 ? std::optional(value) : std::nullopt;
+}
+
+// The number after `key` in a file of "key number" lines.
+std::optional<double> field_in(const fs::path& file, const std::string& key) {
+  std::ifstream in(file);
+  double value = 0;
+  for (std::string word; in >> word;) {
+    if (word == key && in >> value) return value;
+  }
+  return std::nullopt;
+}
+
+// This process's cgroup and all above it, since each may set a limit. Version 1 has a tree for each controller.
+std::vector<fs::path> cgroup_folders(const std::string& controller) {
+  std::vector<fs::path> folders;
+  std::ifstream in("/proc/self/cgroup");
+  for (std::string line; std::getline(in, line);) {  // number:controllers:path
+    const size_t first = line.find(':'), second = line.find(':', first + 1);
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    if (!controllers.empty() && (',' + controllers + ',').find(',' + controller + ',') == std::string::npos) continue;
+    folders.push_back(fs::path("/sys/fs/cgroup") / controllers);
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+std::atomic<int> chosen_threads{0};
+
+}  // namespace
+
+int available_cores() {
+  double cores = omp_get_num_procs();
+  for (const fs::path& group : cgroup_folders("cpu")) {
+    auto quota = number_in(group / "cpu.max"), period = number_in(group / "cpu.max", 1);
+    if (!quota) quota = number_in(group / "cpu.cfs_quota_us"), period = number_in(group / "cpu.cfs_period_us");
+    if (quota && period) cores = std::min(cores, std::ceil(*quota / *period));
+  }
+  return static_cast<int>(cores);
+}
+
+int thread_count() {
+  static const int by_default = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() : available_cores();
+  const int chosen = chosen_threads;
+  return chosen > 0 ? chosen : by_default;
+}
+
+void set_thread_count(int threads) { chosen_threads = threads; }
+
+size_t available_memory() {
+  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  double bytes = field_in("/proc/meminfo", "MemAvailable:").value_or(installed / 1024) * 1024;
+  for (const fs::path& group : cgroup_folders("memory")) {
+    // Cached files are not counted as used: the system gives them up on demand.
+    if (const auto limit = number_in(group / "memory.max")) {
+      bytes = std::min(bytes, *limit - field_in(group / "memory.stat", "anon").value_or(0));
+    } else if (const auto old_limit = number_in(group / "memory.limit_in_bytes")) {
+      bytes = std::min(bytes, *old_limit - field_in(group / "memory.stat", "total_rss").value_or(0));
+    }
+  }
+  for (const auto& [resource, used] : {std::pair{RLIMIT_AS, "VmSize:"}, std::pair{RLIMIT_DATA, "VmData:"}}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    const double taken = field_in("/proc/self/status", used).value_or(0) * 1024;
+    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - taken);
+  }
+  return static_cast<size_t>(std::max(bytes, 0.0));
+}
+
+size_t peak_resident_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+#endif
+}
+
+void* allocate_pages(size_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+  return pages;
+}
+
+void release_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
+
+}  // namespace effnet

@@ -1,0 +1,24 @@
+// What effnet asks of the operating system beyond POSIX. All calls that only Linux has are in system.cpp.
+#pragma once
+
+#include <cstddef>
+
+namespace effnet {
+
+// The cores that this process may use, within its affinity mask and its cgroup's quota.
+int available_cores();
+
+// How many threads the kernels and the image decoders use. Results do not depend on it.
+int thread_count();
+// 0 asks for the default: OMP_NUM_THREADS if that is set, and otherwise available_cores().
+void set_thread_count(int threads);
+
+// The memory that this process can still take, within its cgroup's limit and its own resource limits.
+size_t available_memory();
+size_t peak_resident_memory();
+
+// Zeroed pages straight from the system, huge ones where it has them. Null if there are none.
+void* allocate_pages(size_t bytes);
+void release_pages(void* pages, size_t bytes);
+
+}  // namespace effnet

@@ -1,0 +1,77 @@
+// Where tensors live and kernels run. A Device is a cheap handle to a context that lasts as long as the process: a back
+// end, its allocator and its random numbers. One thread at a time may use a device and its tensors.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace effnet {
+
+namespace kernels {
+class Backend;
+class PlainKernels;
+struct Draw;
+}  // namespace kernels
+
+struct DeviceContext;
+
+struct MemoryUse {
+  size_t in_use = 0, peak = 0;  // by tensors
+  size_t reserved = 0;          // taken from the system, the back end's scratch memory included
+};
+
+class Device {
+ public:
+  static Device cpu();
+  // Throws an Error that says why there is no usable card.
+  static Device cuda(int ordinal = 0);
+  // The first card if it is usable, and otherwise the CPU. `why_not_cuda` gets the reason.
+  static Device best(std::string* why_not_cuda = nullptr);
+  // The plain loops that define every kernel: slow, and good for checking and for stepping through in a debugger.
+  static Device reference();
+
+  const std::string& name() const;  // "cpu", "cuda:0"
+  std::string description() const;
+  bool is_host() const;
+  bool operator==(const Device&) const = default;
+
+  void synchronize() const;
+  MemoryUse memory() const;
+  size_t available_bytes() const;
+  // Returns unused memory to the system, and starts the peak afresh.
+  void release_unused_memory() const;
+
+  // Restarts the random numbers of dropout and stochastic depth.
+  void seed(uint64_t seed) const;
+  // A fresh stream of random numbers, for a kernel.
+  kernels::Draw draw() const;
+
+  // Whether layers use their fused kernels, as they do by default. Otherwise their twins run, made of plain ops.
+  // On a GPU this is also the choice between 16-bit and fp32 activations.
+  bool fuses() const;
+
+  kernels::Backend& backend() const;
+  kernels::PlainKernels& kernels() const;
+  DeviceContext& context() const { return *context_; }
+
+ private:
+  explicit Device(DeviceContext& context) : context_(&context) {}
+
+  DeviceContext* context_;
+};
+
+// Sets Device::fuses() until the end of the scope.
+class Fusion {
+ public:
+  Fusion(Device device, bool enabled);
+  ~Fusion();
+  Fusion(const Fusion&) = delete;
+  Fusion& operator=(const Fusion&) = delete;
+
+ private:
+  Device device_;
+  bool before_;
+};
+
+}  // namespace effnet

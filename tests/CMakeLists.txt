@@ -1,0 +1,25 @@
+find_package(doctest REQUIRED)
+include(${doctest_DIR}/doctest.cmake)
+effnet_expose_headers(tests)
+
+effnet_library(test_support support/*.cpp)
+set_target_properties(effnet_test_support PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(effnet_test_support PUBLIC doctest::doctest)
+target_compile_definitions(effnet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                           PRIVATE EFFNET_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+
+# effnet_test(NAME LIBRARY...): the program NAME_test, from this folder's *.cpp. Each test case is a CTest test.
+function(effnet_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  effnet_configure(${name}_test)
+  target_compile_options(${name}_test PRIVATE -O1)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} effnet_test_support)
+  doctest_discover_tests(${name}_test TEST_PREFIX "${name}: " PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 600)
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${folders})
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

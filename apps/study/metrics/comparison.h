@@ -1,0 +1,34 @@
+// Statistics over several models: folds, seeds and the rows of a sweep.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "effnet/apps/study/metrics/estimate.h"
+#include "effnet/apps/study/metrics/predictions.h"
+
+namespace effnet::metrics {
+
+// Of the defined values. The deviation is the sample's (over n - 1), so it needs two.
+struct Spread {
+  double mean = undefined, deviation = undefined;
+};
+Spread spread(std::span<const double> values);
+
+struct PairedTest {
+  // The images that both models scored, and those that only one of them got right.
+  int64_t count = 0, only_first = 0, only_second = 0;
+  // Two-sided. Undefined if they have no image in common.
+  double p_value = undefined;
+};
+
+// Are two models equally accurate? If so, swapping their answers on a group changes nothing, so each group's surplus of
+// right answers is as likely to have either sign. The p-value is the exact share of all sign patterns whose total is as
+// far from 0 as the one seen. With one image a group, this is the exact McNemar test.
+PairedTest paired_test(const Predictions& first, const Predictions& second);
+
+// Holm's correction for making several tests at once. An undefined p-value stays so and does not count as a test.
+std::vector<double> holm(std::span<const double> p_values);
+
+}  // namespace effnet::metrics

@@ -1,0 +1,104 @@
+// How good a set of predictions is. docs/metrics.md defines each figure.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "effnet/apps/study/metrics/curves.h"
+#include "effnet/apps/study/metrics/estimate.h"
+#include "effnet/apps/study/metrics/predictions.h"
+
+namespace effnet::metrics {
+
+struct Options {
+  // The class that is the disease. May be empty.
+  std::string positive;
+  // For the intervals. With 0 there are none.
+  int resamples = 1000;
+  uint64_t seed = 0;
+};
+
+// One class against the rest.
+struct Counts {
+  int64_t true_positives = 0, false_positives = 0, false_negatives = 0, true_negatives = 0;
+
+  int64_t positives() const { return true_positives + false_negatives; }
+  int64_t negatives() const { return true_negatives + false_positives; }
+};
+
+// The figures of one class against the rest, or their average over the classes.
+struct Scores {
+  Estimate accuracy, sensitivity, specificity, ppv, npv, f1, lr_positive, lr_negative;
+  Estimate misclassification_rate, false_positive_rate, roc_auc, average_precision;
+};
+
+// One member of Scores, for code that treats them all alike.
+struct Measure {
+  Estimate Scores::*member;
+  std::string_view key, title;
+  enum Kind { share, area, ratio } kind = share;
+};
+
+inline constexpr std::array<Measure, 12> measures = {{
+    {&Scores::accuracy, "accuracy", "Accuracy"},
+    {&Scores::sensitivity, "sensitivity", "Sensitivity (recall)"},
+    {&Scores::specificity, "specificity", "Specificity"},
+    {&Scores::ppv, "ppv", "PPV (precision)"},
+    {&Scores::npv, "npv", "NPV"},
+    {&Scores::f1, "f1", "F1"},
+    {&Scores::lr_positive, "lr_positive", "LR+", Measure::ratio},
+    {&Scores::lr_negative, "lr_negative", "LR−", Measure::ratio},
+    {&Scores::misclassification_rate, "misclassification_rate", "Misclassification rate"},
+    {&Scores::false_positive_rate, "false_positive_rate", "False-positive rate"},
+    {&Scores::roc_auc, "roc_auc", "ROC area", Measure::area},
+    {&Scores::average_precision, "average_precision", "Average precision", Measure::area},
+}};
+
+struct ClassMetrics {
+  Counts counts;
+  Scores scores;
+  // Thinned for drawing; the areas come from the whole curves.
+  Curve roc, precision_recall;
+};
+
+// The images whose top probability lies in (low, high].
+struct ReliabilityBin {
+  double low = 0, high = 0;
+  int64_t count = 0;
+  double confidence = undefined, accuracy = undefined;
+};
+
+// The positive class when it is flagged by a threshold, and not by being the most probable.
+struct AtThreshold {
+  // Undefined if the images had different ones.
+  double threshold = undefined;
+  Counts counts;
+  Scores scores;
+};
+
+struct Metrics {
+  std::vector<std::string> classes;
+  int64_t count = 0, groups = 0;
+  // [true class][predicted class]
+  std::vector<std::vector<int64_t>> confusion;
+  Estimate accuracy, balanced_accuracy, misclassification_rate, log_loss, calibration_error;
+  std::vector<ReliabilityBin> reliability;
+  std::vector<ClassMetrics> by_class;
+  // Over the classes where the figure is defined: equally, and by their number of images.
+  Scores macro, weighted;
+  std::optional<int> positive;
+  std::optional<AtThreshold> at_threshold;
+};
+
+// Without images, every figure is undefined.
+Metrics evaluate(const Predictions& predictions, const Options& options = {});
+
+// The highest threshold that flags at least the share `sensitivity` of the positive class. Choose it on validation
+// data, then: test.set_threshold(choose_threshold(validation, "Covid", 0.95)).
+float choose_threshold(const Predictions& validation, const std::string& positive, double sensitivity);
+
+}  // namespace effnet::metrics

@@ -1,0 +1,116 @@
+#include "effnet/apps/study/metrics/predictions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "effnet/kernels/error.h"
+
+namespace effnet::metrics {
+namespace {
+
+void require_same_classes(std::span<const Predictions* const> all) {
+  for (const Predictions* one : all) {
+    if (one->classes() != all.front()->classes()) throw Error("predictions over different classes cannot be combined");
+  }
+}
+
+}  // namespace
+
+void Predictions::add(const Case& known, std::span<const float> probabilities) {
+  if (probabilities.size() != classes_.size()) {
+    throw Error(fmt::format("image {} has {} probabilities for {} classes", known.image, probabilities.size(),
+                            classes_.size()));
+  }
+  if (known.label < 0 || known.label >= class_count()) {
+    throw Error(
+        fmt::format("image {} has label {}, but there are {} classes", known.image, known.label, class_count()));
+  }
+  for (const float probability : probabilities) {
+    if (!std::isfinite(probability) || probability < 0) {
+      throw Error(fmt::format("the model gave image {} a probability of {}. Its weights may have diverged in training",
+                              known.image, probability));
+    }
+  }
+  cases_.push_back(known);
+  probabilities_.insert(probabilities_.end(), probabilities.begin(), probabilities.end());
+  predicted_.push_back(std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin());
+}
+
+void Predictions::set_threshold(std::optional<float> threshold) {
+  for (Case& known : cases_) known.threshold = threshold;
+}
+
+int Predictions::class_named(const std::string& name) const {
+  const auto found = std::find(classes_.begin(), classes_.end(), name);
+  if (found != classes_.end()) return static_cast<int>(found - classes_.begin());
+  std::string list;
+  for (const std::string& other : classes_) list += (list.empty() ? "" : ", ") + other;
+  throw UsageError(fmt::format("there is no class \"{}\" (the classes: {})", name, list));
+}
+
+Predictions pool(std::span<const Predictions* const> parts) {
+  if (parts.empty()) return {};
+  require_same_classes(parts);
+  Predictions pooled(parts.front()->classes());
+  for (const Predictions* part : parts) {
+    for (int64_t row = 0; row < part->size(); ++row) pooled.add((*part)[row], part->probabilities(row));
+  }
+  return pooled;
+}
+
+Predictions ensemble(std::span<const Predictions* const> members) {
+  if (members.empty()) return {};
+  require_same_classes(members);
+  const Predictions& first = *members.front();
+  const auto mismatch = [] { return Error("the models of an ensemble must score the same images in the same order"); };
+  for (const Predictions* member : members) {
+    if (member->size() != first.size()) throw mismatch();
+  }
+  Predictions joint(first.classes());
+  for (int64_t row = 0; row < first.size(); ++row) {
+    Case known = first[row];
+    known.threshold.reset();
+    std::vector<float> mean(first.class_count());
+    for (const Predictions* member : members) {
+      if ((*member)[row].image != known.image) throw mismatch();
+      known.seen |= (*member)[row].seen;
+      for (size_t c = 0; c < mean.size(); ++c) mean[c] += member->probabilities(row)[c];
+    }
+    for (float& sum : mean) sum /= static_cast<float>(members.size());
+    joint.add(known, mean);
+  }
+  return joint;
+}
+
+Predictions unseen(const Predictions& predictions) {
+  Predictions kept(predictions.classes());
+  for (int64_t row = 0; row < predictions.size(); ++row) {
+    if (!predictions[row].seen) kept.add(predictions[row], predictions.probabilities(row));
+  }
+  return kept;
+}
+
+std::vector<int64_t> worst_mistakes(const Predictions& predictions, int count) {
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < predictions.size(); ++row) {
+    if (!predictions.correct(row)) rows.push_back(row);
+  }
+  const auto truth = [&](int64_t row) { return predictions.probabilities(row)[predictions[row].label]; };
+  std::stable_sort(rows.begin(), rows.end(), [&](int64_t a, int64_t b) { return truth(a) < truth(b); });
+  rows.resize(std::min<size_t>(rows.size(), count));
+  return rows;
+}
+
+Groups::Groups(const Predictions& predictions) {
+  std::unordered_map<int64_t, int32_t> numbers;
+  for (int64_t row = 0; row < predictions.size(); ++row) {
+    const int64_t group = predictions[row].group;
+    of_row.push_back(group < 0 ? count : numbers.try_emplace(group, count).first->second);
+    if (of_row.back() == count) ++count;
+  }
+}
+
+}  // namespace effnet::metrics

@@ -1,0 +1,78 @@
+// What a model said about a set of images: all that the metrics need to know.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace effnet::metrics {
+
+// What is known of one image.
+struct Case {
+  int label = 0;
+  // The image's index in its data set. It pairs the predictions of two models.
+  int64_t image = 0;
+  // Shared by one patient's images and by copies, whose errors are not independent. Negative for an image on its own.
+  int64_t group = -1;
+  // Whether the model was trained on this image or on a copy of it.
+  bool seen = false;
+  // The image is flagged if the positive class's probability reaches this. Pooled folds each keep their own.
+  std::optional<float> threshold;
+};
+
+class Predictions {
+ public:
+  Predictions() = default;
+  explicit Predictions(std::vector<std::string> classes) : classes_(std::move(classes)) {}
+
+  // Takes one probability a class. They need not sum to 1, as those of sigmoid outputs do not.
+  void add(const Case& known, std::span<const float> probabilities);
+  // Of every image added so far.
+  void set_threshold(std::optional<float> threshold);
+
+  const std::vector<std::string>& classes() const { return classes_; }
+  int class_count() const { return static_cast<int>(classes_.size()); }
+  // Throws a UsageError that lists the classes if none has this name.
+  int class_named(const std::string& name) const;
+
+  int64_t size() const { return static_cast<int64_t>(cases_.size()); }
+  bool empty() const { return cases_.empty(); }
+  const Case& operator[](int64_t row) const { return cases_[row]; }
+  std::span<const float> probabilities(int64_t row) const {
+    return std::span(probabilities_).subspan(row * classes_.size(), classes_.size());
+  }
+  // The most probable class; of equals, the first.
+  int predicted(int64_t row) const { return predicted_[row]; }
+  bool correct(int64_t row) const { return predicted_[row] == cases_[row].label; }
+
+ private:
+  std::vector<std::string> classes_;
+  std::vector<Case> cases_;
+  std::vector<float> probabilities_;
+  std::vector<int> predicted_;
+};
+
+// The rows of each part in turn, as for the test folds of a cross-validation.
+Predictions pool(std::span<const Predictions* const> parts);
+
+// The mean probabilities of several models on the same images. An image is seen if any of them has seen it. There is no
+// threshold, because none was chosen for the mean.
+Predictions ensemble(std::span<const Predictions* const> members);
+
+// The images that the model has not seen.
+Predictions unseen(const Predictions& predictions);
+
+// At most `count` wrong rows, starting with the one whose true class got the smallest probability.
+std::vector<int64_t> worst_mistakes(const Predictions& predictions, int count = 12);
+
+// Renumbers the groups 0, 1, 2, ... in order of appearance, and gives each lone image a number of its own.
+struct Groups {
+  explicit Groups(const Predictions& predictions);
+
+  std::vector<int32_t> of_row;
+  int32_t count = 0;
+};
+
+}  // namespace effnet::metrics

@@ -1,0 +1,66 @@
+// The results of a run, as JSON, as text for a terminal and as one self-contained web page.
+//
+// The page is passed on to other people. It never gets to see a file name or a patient, and points at rows of
+// predictions.csv instead.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "effnet/apps/study/metrics/json.h"
+#include "effnet/apps/study/metrics/metrics.h"
+#include "effnet/apps/study/report/table.h"
+#include "effnet/apps/study/report/trial.h"
+
+namespace effnet::report {
+
+struct Setting {
+  std::string name, value;
+  // The value is then left out.
+  bool is_path = false;
+};
+
+// What the page says beside the figures. All of it is shown as it is, so none of it may name a file or a patient.
+struct Context {
+  // "efficientnet_b0", say.
+  std::string model;
+  std::vector<Setting> settings;
+  // Sentences on what was done to the data: "6 training images were dropped as copies of test images."
+  std::vector<std::string> notes;
+  // What the audit found.
+  std::vector<std::string> audit_findings;
+  std::vector<Table> audit_tables;
+  metrics::Options metrics;
+};
+
+struct PlotFile {
+  std::string name, svg;
+};
+
+struct Report {
+  // Never null. Its top level has at least accuracy, count, classes and confusion; callers may add to it.
+  std::shared_ptr<metrics::Json> json;
+  std::string text, html;
+  std::vector<PlotFile> plots;
+
+  // Writes metrics.json, report.html and plots/*.svg.
+  void save(const std::filesystem::path& folder) const;
+};
+
+// Each of these also gives the figures without the images that a model has seen, if there are any.
+
+// A model scored on a data set.
+Report evaluation_report(const metrics::Predictions& predictions, const Context& context = {});
+Report training_report(const Trial& trial, const Context& context = {});
+// The top-level figures are those of the seed that rank() puts first; "mean" and "deviation" are over all.
+Report seeds_report(std::span<const Trial> seeds, const Context& context = {});
+// The top-level figures are pooled over the test folds. `external` is scored by the fold that rank() puts first and by
+// the ensemble of all.
+Report crossval_report(std::span<const Trial> folds, const Context& context = {});
+// The top-level figures are those of the row that rank() puts first, and every other row is tested against it.
+Report sweep_report(std::span<const Trial> rows, const Context& context = {});
+
+}  // namespace effnet::report

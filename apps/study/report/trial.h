@@ -1,0 +1,53 @@
+// One fitted model and what it predicted: a training run, a seed, a fold or a row of a sweep.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "effnet/apps/study/metrics/estimate.h"
+#include "effnet/apps/study/metrics/predictions.h"
+
+namespace effnet::report {
+
+struct Epoch {
+  double train_loss = metrics::undefined, train_accuracy = metrics::undefined;
+  double validation_loss = metrics::undefined, validation_accuracy = metrics::undefined;
+};
+
+// A wrongly classified image without and with its heat map, as small JPEG files. illustrate() in overlay.h makes one.
+struct Illustration {
+  // As in metrics::Case.
+  int64_t image = 0;
+  std::string plain, overlaid;
+};
+
+struct Trial {
+  // A seed's number, or a sweep row's settings ("optimizer=adam"). It is shown, so it must hold no path. A trial
+  // without a name goes by its position, from 1.
+  std::string name;
+  std::vector<Epoch> history;
+  // The epoch whose weights were kept, from 1; 0 if there is no such epoch.
+  int chosen_epoch = 0;
+  double seconds = metrics::undefined;
+  // Any of them may be empty. A fold's held-out images are its `test`.
+  metrics::Predictions validation, test, external;
+  // For the rows metrics::worst_mistakes(scored()).
+  std::vector<Illustration> illustrations;
+
+  // What the figures and predictions.csv are about.
+  const metrics::Predictions& scored() const { return test.empty() ? validation : test; }
+};
+
+// The trials' indices, best first: by validation accuracy, then validation log loss, then position. Test data has no
+// say.
+std::vector<int> rank(std::span<const Trial> trials);
+
+// predictions.csv, with the rows that a report refers to: the scored() images of each trial in turn. The columns are
+// path, label, predicted, then the trial's name under `trial_column` ("fold", "seed") unless that is empty, then a
+// probability for each class. `paths` is indexed by Case::image.
+std::string predictions_csv(std::span<const Trial> trials, std::span<const std::string> paths,
+                            const std::string& trial_column = {});
+
+}  // namespace effnet::report

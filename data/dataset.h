@@ -1,0 +1,96 @@
+// A labelled set of pictures, as users keep them:
+//
+//   class folders   DATA/Covid/a.png
+//   split folders   DATA/train/Covid/a.png, DATA/val/..., DATA/test/...
+//   a manifest      DATA.csv, with the columns path and label, and optionally patient and split
+//
+// read_dataset() only lists the files. Decoding them (ImageCache or examine() in cache.h) fills in the rest.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "effnet/data/fingerprint.h"
+
+namespace effnet {
+
+constexpr int kMaxDatasetClasses = 100'000;
+
+enum class Split : uint8_t { unassigned, train, validation, test };
+
+std::string_view to_string(Split split);  // "", "train", "val", "test"
+
+// The brightness and roughness of 32 patches along a picture's edges.
+using BorderFeatures = std::array<uint8_t, 64>;
+
+struct Sample {
+  std::string name;  // its path from Dataset::root, or an absolute one
+  int label = 0;     // its place in Dataset::classes
+  Split split = Split::unassigned;
+  int patient = -1;  // counted from 0 in order of appearance, so it tells nothing of who it is; -1 if unknown
+  // Known once decoded. Samples with one patient or one picture, directly or through others, share a group.
+  int group = -1;
+};
+
+struct UnreadableFile {
+  std::string path, reason;
+};
+
+struct Dataset {
+  std::filesystem::path source;      // the folder or manifest, as it was given
+  std::filesystem::path root;        // the folder that names start from
+  std::vector<std::string> classes;  // sorted, unless match_classes() gave them
+  std::vector<Sample> samples;
+  std::vector<std::string> notes;  // sentences for the user on what was merged, skipped or assumed
+
+  // ---- Known once decoded. ----
+  std::vector<Fingerprint> fingerprints;   // one a sample
+  std::vector<BorderFeatures> borders;     // one a sample
+  Copies copies;                           // among the samples
+  std::vector<UnreadableFile> unreadable;  // skipped, and no longer among the samples
+
+  int size() const { return static_cast<int>(samples.size()); }
+  bool is_decoded() const { return fingerprints.size() == samples.size(); }
+  std::filesystem::path path(int sample) const { return root / samples[sample].name; }
+  bool has(Split split) const;
+  std::vector<int> indices(Split split) const;
+  std::vector<int> all_indices() const;
+  std::vector<int> class_counts(std::span<const int> indices) const;
+  std::vector<Fingerprint> fingerprints_of(std::span<const int> indices) const;
+};
+
+struct DatasetOptions {
+  // {from, to}: renames classes, or merges them. Letter case never matters in a class's name.
+  std::vector<std::pair<std::string, std::string>> map;
+  // Only these classes, by their names after `map`. Empty for all.
+  std::vector<std::string> classes;
+  // For manifests whose columns have other names.
+  std::string path_column, label_column, patient_column, split_column;
+  // Where a manifest's relative paths start. By default, in the manifest's folder.
+  std::filesystem::path image_root;
+};
+
+// "OLD=NEW", as --map takes it. Throws a UsageError.
+std::pair<std::string, std::string> parse_class_mapping(std::string_view text);
+
+Dataset read_dataset(const std::filesystem::path& source, const DatasetOptions& options = {});
+
+// Keeps the samples of one split, and the classes that they have. For a set that is not decoded yet.
+void keep_split(Dataset& set, Split split);
+
+// Renumbers the labels as places in a model's `classes`, by name. A class that the model lacks is an Error.
+void match_classes(Dataset& set, const std::vector<std::string>& classes);
+
+// The place of a name in `classes`, whatever its letter case; -1 if it is not there.
+int find_class(const std::vector<std::string>& classes, std::string_view name);
+
+// For prediction: each file as it is, and the pictures in and below each folder, in order of name.
+std::vector<std::string> list_images(std::span<const std::filesystem::path> files_and_folders);
+
+}  // namespace effnet

@@ -1,0 +1,80 @@
+// Batches for a network. Any batch of any epoch follows from the seed alone, so a run can resume anywhere.
+//
+//   for (int batch = 0; batch < loader.batch_count(); ++batch) {
+//     loader.stage(epoch, batch);                               // on the host
+//     loss = cross_entropy(model(loader.images()), loader.labels());  // kernels only, so a graph can capture it
+//   }
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "effnet/data/augmentation.h"
+#include "effnet/data/cache.h"
+
+namespace effnet {
+
+struct Example {
+  int image = 0;  // its place in the cache, which is its sample's place in the set
+  int label = 0;
+
+  bool operator==(const Example&) const = default;
+};
+
+std::vector<Example> examples_of(const Dataset& set, std::span<const int> indices);
+
+struct LoaderOptions {
+  int batch_size = 32;
+  // Shuffles each epoch. And as batch norm needs more than a few pictures, a last batch of under half the size shares
+  // evenly with the one before it: 65 at 64 become 33 and 32. Otherwise the order is kept and the last batch is short.
+  bool training = false;
+  Augmentation augmentation;
+  // Repeats the examples of each smaller class until it is as large as the largest.
+  bool balance = false;
+  // For those repeats, in place of `augmentation`.
+  std::optional<Augmentation> repeat_augmentation;
+  uint64_t seed = 0;
+};
+
+class Loader {
+ public:
+  // The cache outlives the loader, whose tensors are on the cache's device.
+  Loader(const ImageCache& cache, std::vector<Example> examples, const Preprocessing& preprocessing,
+         const LoaderOptions& options);
+
+  int example_count() const { return starts_.back(); }  // in an epoch, repeats included
+  int batch_count() const { return static_cast<int>(starts_.size()) - 1; }
+  int batch_size(int batch) const { return starts_[batch + 1] - starts_[batch]; }
+
+  // Uploads a batch's transforms and labels, and its pixels unless the cache is on the device, to fixed addresses.
+  void stage(int epoch, int batch);
+
+  // ---- Of the staged batch. ----
+  std::span<const Example> examples() const { return staged_; }
+  Tensor images() const;  // f32 [n][size][size][3], new at each call
+  Tensor labels() const;  // i32 [n]
+
+ private:
+  struct Entry {
+    Example example;
+    bool repeat = false;
+  };
+  void plan(int epoch);
+
+  const ImageCache* cache_;
+  std::vector<Example> examples_;
+  Preprocessing preprocessing_;
+  LoaderOptions options_;
+  std::vector<int> starts_;  // of each batch in order_, and the end of the last
+  int planned_epoch_ = -1;
+  std::vector<Entry> order_;
+  std::vector<Example> staged_;
+  std::vector<uint8_t> host_pixels_;
+  Tensor transforms_, labels_, pixels_;
+};
+
+// A network's input from pictures that fit it already: f32 [n][size][size][3].
+Tensor to_input(std::span<const Image> images, const Preprocessing& preprocessing, Device device);
+
+}  // namespace effnet

@@ -1,1 +1,4 @@
-add_library(effnet_models INTERFACE)
+find_package(CURL REQUIRED)
+
+effnet_library(models *.cpp)
+target_link_libraries(effnet_models PUBLIC effnet_tensor PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace effnet {
 
@@ -32,5 +33,10 @@ struct Preprocessing {
 
   bool operator==(const Preprocessing&) const = default;
 };
+
+// How files and recipes spell the choices, in the enumerators' order.
+constexpr std::array<std::string_view, 2> kFitNames{"squash", "crop"};
+constexpr std::array<std::string_view, 4> kInterpolationNames{"nearest", "bilinear", "bicubic", "lanczos"};
+constexpr std::array<std::string_view, 2> kNormalizationNames{"standard", "min_max"};
 
 }  // namespace effnet

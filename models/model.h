@@ -1,0 +1,57 @@
+// A model as its users hold it: a network, with all that it takes to feed it pictures and to read its answers.
+//
+// A source of weights is one of
+//   a safetensors file   with the tensor names of timm, torchvision or transformers
+//   a folder             that holds model.safetensors: a run, or a model in the hub's layout with its config.json
+//   a hub name           timm/efficientnet_b0.ra_in1k; `timm/` may be left out, and the tag too for the default weights
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "effnet/models/architecture.h"
+#include "effnet/models/classifier.h"
+#include "effnet/models/preprocessing.h"
+#include "effnet/tensor/files.h"
+
+namespace effnet {
+
+constexpr const char* kModelFileName = "model.safetensors";
+constexpr const char* kNoWeights = "none";
+
+struct Model {
+  std::shared_ptr<Classifier> network;
+  std::vector<std::string> classes;  // in the order of the logits
+  Preprocessing preprocessing;
+};
+
+struct OpenOptions {
+  // For a file that does not say: timm's efficientnet_bN and tf_efficientnet_bN have the same tensors.
+  std::string backbone;
+  Progress progress;  // of a download, in bytes
+};
+
+// On the CPU, in evaluation mode. A missing, surplus or misshapen tensor is an error that names it.
+Model open_model(const std::string& source, const OpenOptions& options = {});
+
+struct NewModelOptions {
+  // Its number of classes is ignored. Leave the backbone empty unless the user chose one: it is then that of the
+  // weights, or efficientnet_b0. Weights that say which padding and epsilon they need get them in either case.
+  Architecture architecture;
+  std::vector<std::string> classes;
+  std::string weights;  // a source; empty for the backbone's default weights, or kNoWeights for random ones
+  uint64_t seed = 0;
+  Progress progress;
+};
+
+// For fine-tuning: the backbone of the weights under a new head, on the CPU, in training mode. It has the weights'
+// normalisation and interpolation, and sees whole pictures (Fit::squash). If the weights cannot be had, it throws.
+Model new_model(const NewModelOptions& options);
+
+// From any device, through an AtomicFile. The tensors have timm's names and layouts, and the metadata has the rest.
+void save_model(const Model& model, const std::filesystem::path& file);
+
+}  // namespace effnet

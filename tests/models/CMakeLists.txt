@@ -1,0 +1,1 @@
+effnet_test(models effnet_models)

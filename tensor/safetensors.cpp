@@ -84,14 +84,13 @@ SafetensorsFile::Entry parse_entry(const nlohmann::json& json) {
   int64_t bytes = stored_size_of(entry.type);
   if (bytes == 0) throw Error(fmt::format("has the type {:.20}, which effnet cannot read. Save it as F32", entry.type));
   if (entry.shape.size() > kMaxStoredRank) throw Error(fmt::format("has more than {} axes", kMaxStoredRank));
-  // An axis of length 0 must not hide an overflow among the others.
   for (const int64_t length : entry.shape) {
+    if (length == 0) throw Error("is empty, which no tensor of effnet can be");
     if (length > std::numeric_limits<int64_t>::max() / bytes) {
       throw Error(fmt::format("has the impossible shape {}", to_string(entry.shape)));
     }
-    bytes *= std::max<int64_t>(length, 1);
+    bytes *= length;
   }
-  if (element_count(entry.shape) == 0) bytes = 0;
   if (bytes != entry.end - entry.begin) {
     throw Error(fmt::format("is given {} bytes, but its shape {} in {} needs {}", entry.end - entry.begin,
                             to_string(entry.shape), entry.type, bytes));
@@ -189,7 +188,6 @@ Tensor SafetensorsFile::read(const std::string& name) {
   const std::string& type = found->second.type;
   const DType dtype = type == "U8" ? DType::u8 : type.starts_with('I') ? DType::i32 : DType::f32;
   Tensor tensor = Tensor::empty(found->second.shape, Device::cpu(), dtype);
-  if (tensor.size() == 0) return tensor;
   void* values = tensor.mutable_view().data;
 
   const auto read_converting = [&]<class Stored, class Kept>(Kept (*convert)(Stored)) {

@@ -23,8 +23,7 @@ std::map<std::string, Tensor> assorted_tensors() {
   return {{"a.bytes", bytes},
           {"weight \"é\"", Tensor::from({2, 3}, {1, -2, 3.5F, 1e-30F, 5, 6})},
           {"labels", Tensor::labels({7, -8})},
-          {"scalar", Tensor::full({}, 4)},
-          {"nothing", Tensor::zeros({0, 4})}};
+          {"scalar", Tensor::full({}, 4)}};
 }
 
 }  // namespace
@@ -77,7 +76,7 @@ TEST_CASE("a safetensors header that lies is an error that names the tensor") {
   check(R"({"dtype":"F32","shape":[-2],"data_offsets":[8,16]})", 16, "has no list");
   check(R"({"dtype":"F32","shape":[2.5],"data_offsets":[8,16]})", 16, "has no list");
   check(R"({"dtype":"F32","shape":[4611686018427387906],"data_offsets":[8,16]})", 16, "has the impossible shape");
-  check(R"({"dtype":"U8","shape":[4294967296,4294967296,0],"data_offsets":[8,8]})", 8, "has the impossible shape");
+  check(R"({"dtype":"U8","shape":[4294967296,0],"data_offsets":[8,8]})", 8, "is empty");
   check(R"({"dtype":"U8","shape":[1000000000000],"data_offsets":[8,1000000000008]})", 16, "ends at byte");
   check(R"({"dtype":"F8_E4M3","shape":[8],"data_offsets":[8,16]})", 16, "has the type F8_E4M3");
   check("5", 8, "has no dtype");

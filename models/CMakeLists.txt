@@ -1,4 +1,4 @@
 find_package(CURL REQUIRED)
 
 effnet_library(models *.cpp)
-target_link_libraries(effnet_models PUBLIC effnet_tensor PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
+target_link_libraries(effnet_models PUBLIC effnet_layers PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -22,7 +21,6 @@ int64_t element_count(const Shape& shape);
 std::string to_string(const Shape& shape);  // "[2, 3]"
 std::string to_string(DType type);          // "f32"
 
-class Storage;
 struct Node;
 
 class Tensor {
@@ -44,7 +42,8 @@ class Tensor {
   const Shape& shape() const;
   int rank() const { return static_cast<int>(shape().size()); }
   int64_t size() const { return element_count(shape()); }
-  int64_t size(int axis) const;  // a negative axis counts from the end
+  int64_t size(int axis) const { return shape()[axis_index(axis)]; }
+  int axis_index(int axis) const;  // a negative axis counts from the end
   size_t bytes() const { return size() * size_of(dtype()); }
   DType dtype() const;
   Device device() const;
@@ -64,7 +63,7 @@ class Tensor {
   kernels::View mutable_view();
   // The values in a 16-bit type, from a copy of the whole storage that is refreshed after any write to it.
   const void* rounded(DType type) const;
-  // Grows with every write to the storage.
+  // Changes with every write to the storage. A captured graph that has looked at it is dropped when it changes.
   uint64_t version() const;
 
   // ---- In place. Autograd does not follow these, and refuses a backward pass whose inputs they changed. ----

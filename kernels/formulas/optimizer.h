@@ -48,7 +48,7 @@ struct Update {
 
 // Once a step, before any weight.
 EFFNET_HOST_DEVICE void begin_update(const UpdateRule& rule, UpdateState& state, double gradient_sum_of_squares) {
-  state.gradient_norm = static_cast<float>(sqrt(gradient_sum_of_squares));
+  state.gradient_norm = static_cast<float>(std::sqrt(gradient_sum_of_squares));
   if (!std::isfinite(state.gradient_norm)) {
     ++state.refused_steps;
     return;

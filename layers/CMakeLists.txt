@@ -1,0 +1,2 @@
+effnet_library(layers *.cpp)
+target_link_libraries(effnet_layers PUBLIC effnet_tensor)

@@ -1,0 +1,30 @@
+// EfficientNet's last layer before the classifier: a wide 1 x 1 convolution, batch norm and SiLU.
+#pragma once
+
+#include "effnet/layers/batch_norm.h"
+#include "effnet/layers/convolution.h"
+#include "effnet/layers/fusion.h"
+
+namespace effnet {
+
+class ConvHead : public Module {
+ public:
+  struct Options {
+    int in, out;
+    float epsilon = 1e-5F;
+  };
+
+  explicit ConvHead(const Options& options);
+  Tensor forward(const Tensor& x) override;
+  // global_average_pool(forward(x)), without storing the feature maps: folded or fused, as in fusion.h.
+  Tensor pooled(const Tensor& x);
+
+ private:
+  Tensor pooled_fused(kernels::FusedKernels& kernels, const Tensor& input);
+
+  Child<Conv2d> conv_;
+  Child<BatchNorm> norm_;
+  FoldedCopy<kernels::FoldedHead> folded_;
+};
+
+}  // namespace effnet

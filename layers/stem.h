@@ -1,0 +1,28 @@
+// EfficientNet's first layer: a 3 x 3 convolution of the image at stride 2, batch norm and SiLU.
+#pragma once
+
+#include "effnet/layers/mbconv.h"
+
+namespace effnet {
+
+class Stem : public Module {
+ public:
+  struct Options {
+    int out;
+    Padding padding = Padding::symmetric;
+    float epsilon = 1e-5F;
+  };
+
+  explicit Stem(const Options& options);
+  Tensor forward(const Tensor& images) override;
+  // block(forward(images)). A first block has no expand layer, so in training the stem takes that layer's place, and
+  // the two become one fused node.
+  Tensor forward_through(MBConv& block, const Tensor& images);
+
+ private:
+  Child<Conv2d> conv_;
+  Child<BatchNorm> norm_;
+  FoldedCopy<kernels::FoldedStem> folded_;
+};
+
+}  // namespace effnet

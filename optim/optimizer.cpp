@@ -1,0 +1,159 @@
+#include "effnet/optim/optimizer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstddef>
+
+#include "effnet/kernels/error.h"
+#include "effnet/layers/strides.h"
+
+namespace effnet {
+namespace {
+
+using kernels::UpdateKind;
+using kernels::UpdateRule;
+
+// Keeps each parameter aligned, in fp32 and in its 16-bit copy.
+constexpr int64_t kPlaceMultiple = kernels::kAlignment / 2;
+
+float setting(const char* name, double value, double below = INFINITY) {
+  if (value >= 0 && value < below) return static_cast<float>(value);
+  throw UsageError(fmt::format("an optimizer's {} must be at least 0 and below {}, not {}", name, below, value));
+}
+
+// 1 - beta, in double, where it is exact.
+float averaging_rate(const char* name, double beta) {
+  setting(name, beta, 1);
+  return static_cast<float>(1 - beta);
+}
+
+template <class Options>
+UpdateRule with_common_options(UpdateRule rule, const Options& options) {
+  rule.weight_decay = setting("weight decay", options.weight_decay);
+  rule.max_gradient_norm = setting("largest gradient norm", options.max_gradient_norm);
+  return rule;
+}
+
+UpdateRule adam_rule(UpdateKind kind, const AdamOptions& options) {
+  return with_common_options({.kind = kind,
+                              .first_rate = averaging_rate("beta1", options.beta1),
+                              .second_rate = averaging_rate("beta2", options.beta2),
+                              .epsilon = setting("epsilon", options.epsilon)},
+                             options);
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const std::vector<Tensor>& parameters, const UpdateRule& rule, double learning_rate)
+    : rule_(rule) {
+  if (rule.kind != UpdateKind::sgd && rule.epsilon == 0) throw UsageError("an optimizer's epsilon must be above 0");
+  int64_t count = 0;
+  for (const bool decays : {true, false}) {
+    for (const Tensor& parameter : parameters) {
+      const auto is_this = [&](const auto& place) { return place.first.is(parameter); };
+      if (!parameter.requires_grad() || (parameter.rank() > 1) != decays) continue;
+      if (std::any_of(places_.begin(), places_.end(), is_this)) continue;  // shared by two layers
+      places_.emplace_back(parameter, count);
+      count += kernels::round_up(parameter.size(), kPlaceMultiple);
+    }
+    if (decays) decayed_ = count;
+  }
+  if (places_.empty()) throw Error("an optimizer needs a parameter that requires a gradient");
+
+  const Device device = places_[0].first.device();
+  weights_ = Tensor::zeros({count}, device);
+  gradients_ = Tensor::zeros({count}, device);
+  first_ = Tensor::zeros({count}, device);
+  if (rule.kind != UpdateKind::sgd)
+    second_ = Tensor::full({count}, rule.kind == UpdateKind::rmsprop_tf ? 1 : 0, device);
+  for (auto& [parameter, first] : places_) {
+    require_same_device("optimizer", parameter, weights_);
+    Tensor values = weights_.alias(parameter.shape(), first), grad = gradients_.alias(parameter.shape(), first);
+    values.copy_from(parameter);
+    if (parameter.grad()) grad.copy_from(parameter.grad());
+    parameter.rebind(values, grad);
+  }
+
+  const kernels::UpdateState initial;
+  status_ = Tensor::empty({sizeof initial}, device, DType::u8);
+  status_.upload(&initial);
+  set_learning_rate(static_cast<float>(learning_rate));
+}
+
+void Optimizer::step() {
+  for (const auto& [parameter, first] : places_) {
+    if (parameter.data() == weights_.data() + first) continue;
+    throw Error("a parameter has moved to another device or optimizer since this optimizer was made. Make a new one");
+  }
+  weights_.device().kernels().update({.rule = rule_,
+                                      .state = status_.mutable_view().as<kernels::UpdateState>(),
+                                      .count = weights_.size(),
+                                      .decayed = decayed_,
+                                      .weights = weights_.mutable_data(),
+                                      .gradients = gradients_.data(),
+                                      .first = first_.mutable_data(),
+                                      .second = second_ ? second_.mutable_data() : nullptr});
+}
+
+void Optimizer::set_learning_rate(float rate) {
+  learning_rate_ = setting("learning rate", rate);
+  status_.alias({sizeof rate}, offsetof(kernels::UpdateState, learning_rate)).upload(&learning_rate_);
+}
+
+kernels::UpdateState Optimizer::status() const {
+  kernels::UpdateState status;
+  status_.download(&status);
+  return status;
+}
+
+NamedTensors Optimizer::own_tensors() const {
+  NamedTensors tensors{{"status", status_}, {"first", first_}};
+  if (second_) tensors["second"] = second_;
+  return tensors;
+}
+
+NamedTensors Optimizer::state() const {
+  NamedTensors state = own_tensors();
+  for (auto& [name, tensor] : state)
+    tensor = tensor.device() == Device::cpu() ? tensor.clone() : tensor.to(Device::cpu());
+  return state;
+}
+
+void Optimizer::load_state(const NamedTensors& state) {
+  NamedTensors own = own_tensors();
+  for (const auto& [name, tensor] : own) {
+    const auto found = state.find(name);
+    if (found != state.end() && found->second.shape() == tensor.shape() && found->second.dtype() == tensor.dtype())
+      continue;
+    throw Error(fmt::format("the optimizer's tensor {} is missing, or belongs to another model", name));
+  }
+  for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+  learning_rate_ = status().learning_rate;
+}
+
+Sgd::Sgd(const std::vector<Tensor>& parameters, const Options& options)
+    : Optimizer(parameters,
+                with_common_options({.kind = UpdateKind::sgd,
+                                     .nesterov = options.nesterov,
+                                     .momentum = setting("momentum", options.momentum, 1)},
+                                    options),
+                options.learning_rate) {}
+
+Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options)
+    : Optimizer(parameters, adam_rule(UpdateKind::adam, options), options.learning_rate) {}
+
+AdamW::AdamW(const std::vector<Tensor>& parameters, const AdamOptions& options)
+    : Optimizer(parameters, adam_rule(UpdateKind::adamw, options), options.learning_rate) {}
+
+RmsProp::RmsProp(const std::vector<Tensor>& parameters, const Options& options)
+    : Optimizer(parameters,
+                with_common_options(
+                    {.kind = options.variant == Variant::pytorch ? UpdateKind::rmsprop : UpdateKind::rmsprop_tf,
+                     .momentum = setting("momentum", options.momentum, 1),
+                     .second_rate = averaging_rate("alpha", options.alpha),
+                     .epsilon = setting("epsilon", options.epsilon)},
+                    options),
+                options.learning_rate) {}
+
+}  // namespace effnet

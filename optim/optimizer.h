@@ -1,0 +1,95 @@
+// Optimizers. kernels/formulas/optimizer.h has the update rules.
+//
+//   AdamW optimizer(model.parameters(), {.learning_rate = 1e-3});
+//   optimizer.zero_grad();
+//   loss.backward();
+//   optimizer.step();
+//
+// An optimizer moves its parameters and their gradients into two flat buffers, so that one kernel updates them all.
+// It takes those that require a gradient when it is made; make a new one after unfreezing, or after Module::to().
+// Weight decay applies to matrices and filters only, not to biases and norms.
+#pragma once
+
+#include <vector>
+
+#include "effnet/kernels/formulas/optimizer.h"
+#include "effnet/layers/module.h"
+
+namespace effnet {
+
+class Optimizer {
+ public:
+  Optimizer(Optimizer&&) = default;
+  virtual ~Optimizer() = default;
+
+  void zero_grad() { gradients_.zero(); }
+  // A step whose gradient is not finite changes nothing, and is counted in status().refused_steps.
+  void step();
+
+  float learning_rate() const { return learning_rate_; }
+  // Call it outside a captured step; the next replay uses the new rate.
+  void set_learning_rate(float rate);
+  // Waits for the device.
+  kernels::UpdateState status() const;
+
+  // The flat buffers.
+  Tensor weights() const { return weights_; }
+  Tensor gradients() const { return gradients_; }
+
+  // Copies on the CPU of the running averages and the step count, for a checkpoint.
+  NamedTensors state() const;
+  void load_state(const NamedTensors& state);
+
+ protected:
+  Optimizer(const std::vector<Tensor>& parameters, const kernels::UpdateRule& rule, double learning_rate);
+
+ private:
+  NamedTensors own_tensors() const;
+
+  kernels::UpdateRule rule_;
+  float learning_rate_ = 0;
+  int64_t decayed_ = 0;
+  Tensor weights_, gradients_, first_, second_, status_;
+  std::vector<std::pair<Tensor, int64_t>> places_;  // each parameter, and where it starts
+};
+
+// In all the options, max_gradient_norm scales the whole gradient down to that 2-norm if it is longer. 0 turns it off.
+
+class Sgd : public Optimizer {
+ public:
+  struct Options {
+    double learning_rate = 0.01, momentum = 0;
+    bool nesterov = false;
+    double weight_decay = 0, max_gradient_norm = 0;
+  };
+  Sgd(const std::vector<Tensor>& parameters, const Options& options);
+};
+
+struct AdamOptions {
+  double learning_rate = 1e-3, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8;
+  double weight_decay = 0, max_gradient_norm = 0;
+};
+
+class Adam : public Optimizer {
+ public:
+  Adam(const std::vector<Tensor>& parameters, const AdamOptions& options);
+};
+
+// Adam with weight decay kept out of the running averages.
+class AdamW : public Optimizer {
+ public:
+  AdamW(const std::vector<Tensor>& parameters, const AdamOptions& options);
+};
+
+class RmsProp : public Optimizer {
+ public:
+  enum class Variant { pytorch, tensorflow };
+  struct Options {
+    double learning_rate = 1e-3, alpha = 0.99, epsilon = 1e-8, momentum = 0;
+    double weight_decay = 0, max_gradient_norm = 0;
+    Variant variant = Variant::pytorch;
+  };
+  RmsProp(const std::vector<Tensor>& parameters, const Options& options);
+};
+
+}  // namespace effnet

@@ -1,0 +1,126 @@
+#include "effnet/tensor/autograd.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <utility>
+
+#include "effnet/kernels/error.h"
+#include "effnet/tensor/tensor_impl.h"
+
+namespace effnet {
+namespace {
+
+thread_local bool recording = true;
+
+// Fused passes may still be adding to parameters' gradients on a side stream.
+void finish_gradients(Device device) {
+  if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
+}
+
+}  // namespace
+
+// One recorded op. It does not keep its inputs' values alive: `backward` captures those that it needs.
+struct Node {
+  // Where the gradient of one input goes.
+  struct Edge {
+    std::shared_ptr<Node> producer;
+    Tensor leaf;
+    Shape shape;
+    DType dtype = DType::f32;
+    std::weak_ptr<Storage> storage;
+    uint64_t version = 0;
+  };
+
+  // Gradients that wait for their op, the latest op first. An op is later than all that it depends on, so by its turn
+  // every share of its gradient has arrived.
+  using Pending = std::map<uint64_t, std::pair<std::shared_ptr<Node>, Tensor>, std::greater<>>;
+
+  const char* op;
+  uint64_t number;
+  std::vector<Edge> inputs;
+  Backward backward;
+
+  static Edge edge_to(const Tensor& tensor) {
+    if (!tensor) return {};
+    const Tensor::Impl& impl = tensor.impl();
+    return {impl.node,    impl.is_trainable ? tensor : Tensor(),
+            impl.shape,   impl.dtype,
+            impl.storage, impl.storage->version()};
+  }
+
+  static void attach(const Tensor& output, Node node) { output.impl().node = std::make_shared<Node>(std::move(node)); }
+
+  static void send(const char* op, const Edge& edge, const Tensor& grad, Pending& pending) {
+    if (!grad || (!edge.leaf && !edge.producer)) return;
+    if (grad.shape() != edge.shape || grad.dtype() != edge.dtype) {
+      throw Error(fmt::format("{}: a gradient of {} {} was given for a tensor of {} {}", op, to_string(grad.dtype()),
+                              to_string(grad.shape()), to_string(edge.dtype), to_string(edge.shape)));
+    }
+    if (edge.leaf) {
+      finish_gradients(edge.leaf.device());
+      edge.leaf.grad_buffer().accumulate(grad);
+    } else if (const auto [entry, first] = pending.try_emplace(edge.producer->number, edge.producer, grad); !first) {
+      Tensor sum = grad.clone();  // both shares may also be on their way to other ops
+      sum.accumulate(entry->second.second);
+      entry->second.second = sum;
+    }
+  }
+
+  void run(const Tensor& grad, Pending& pending) {
+    if (!backward)
+      throw Error(fmt::format("backward: {} has been through a backward pass already. Compute it again", op));
+    for (const Edge& edge : inputs) {
+      if (const auto storage = edge.storage.lock(); storage && storage->version() != edge.version) {
+        throw Error(fmt::format("backward: an input of {} has been changed in place since the forward pass", op));
+      }
+    }
+    const Gradients grads = std::exchange(backward, nullptr)(grad);
+    if (grads.size() > inputs.size()) throw Error(fmt::format("{}: more gradients than inputs", op));
+    for (size_t i = 0; i < grads.size(); ++i) send(op, inputs[i], grads[i], pending);
+    inputs.clear();
+  }
+};
+
+Tensor record(const char* op, const Tensor& output, const std::vector<Tensor>& inputs, Backward backward) {
+  if (!needs_grad(inputs)) return output;
+  static std::atomic<uint64_t> count{0};
+  Node node{op, ++count, {}, std::move(backward)};
+  for (const Tensor& input : inputs) node.inputs.push_back(Node::edge_to(input));
+  Tensor result = output.detach();
+  Node::attach(result, std::move(node));
+  return result;
+}
+
+void Tensor::backward() const {
+  if (size() != 1) {
+    throw Error(
+        fmt::format("backward: a tensor of shape {} is not a single number. Pass its gradient", to_string(shape())));
+  }
+  backward(full(shape(), 1, device()));
+}
+
+void Tensor::backward(const Tensor& grad) const {
+  if (!requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
+  const NoGrad no_grad;
+  Node::Pending pending;
+  Node::send("backward", Node::edge_to(*this), grad, pending);
+  while (!pending.empty()) {
+    const auto next = pending.extract(pending.begin());
+    next.mapped().first->run(next.mapped().second, pending);
+  }
+  finish_gradients(device());
+}
+
+bool grad_enabled() { return recording; }
+
+bool needs_grad(const std::vector<Tensor>& inputs) {
+  return recording && std::any_of(inputs.begin(), inputs.end(), [](const Tensor& x) { return x.requires_grad(); });
+}
+
+NoGrad::NoGrad() : before_(std::exchange(recording, false)) {}
+NoGrad::~NoGrad() { recording = before_; }
+
+}  // namespace effnet

@@ -1,0 +1,84 @@
+#include "effnet/tensor/device.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <utility>
+
+#include "effnet/kernels/error.h"
+#include "effnet/tensor/storage.h"
+
+namespace effnet {
+namespace {
+
+// Contexts are never destroyed, so that static tensors can outlive main(), and the CUDA runtime shut down by itself.
+template <class Open>
+DeviceContext& context_named(const std::string& name, const Open& open) {
+  static auto& contexts = *new std::map<std::string, DeviceContext>;
+  const auto found = contexts.find(name);
+  return found != contexts.end() ? found->second : contexts.try_emplace(name, name, open()).first->second;
+}
+
+}  // namespace
+
+Device Device::cpu() {
+  static DeviceContext& context = context_named("cpu", kernels::open_cpu_backend);
+  return Device(context);
+}
+
+Device Device::reference() { return Device(context_named("reference", kernels::open_reference_backend)); }
+
+Device Device::cuda(int ordinal) {
+  return Device(context_named(fmt::format("cuda:{}", ordinal), [&] { return kernels::open_cuda_backend(ordinal); }));
+}
+
+Device Device::best(std::string* why_not_cuda) {
+  try {
+    return cuda();
+  } catch (const Error& error) {
+    if (why_not_cuda != nullptr) *why_not_cuda = error.what();
+    return cpu();
+  }
+}
+
+const std::string& Device::name() const { return context_->name; }
+std::string Device::description() const { return backend().description(); }
+bool Device::is_host() const { return backend().is_host(); }
+bool Device::fuses() const { return context_->fuses; }
+kernels::Backend& Device::backend() const { return *context_->backend; }
+kernels::PlainKernels& Device::kernels() const { return backend().plain(); }
+
+void Device::synchronize() const {
+  context_->require_host_access("wait for the device");
+  backend().synchronize();
+}
+
+MemoryUse Device::memory() const {
+  const Allocator& allocator = context_->allocator;
+  return {allocator.in_use(), allocator.peak(), allocator.reserved() + backend().scratch_bytes()};
+}
+
+size_t Device::available_bytes() const {
+  return backend().available_bytes() + context_->allocator.reserved() - context_->allocator.in_use();
+}
+
+void Device::release_unused_memory() const {
+  synchronize();
+  context_->allocator.release_unused_segments();
+  context_->allocator.reset_peak();
+}
+
+void Device::seed(uint64_t seed) const {
+  context_->random.key = kernels::random_bits(1, seed);
+  context_->draws = 0;
+  context_->publish_random_state();
+}
+
+kernels::Draw Device::draw() const { return {context_->device_random, context_->draws++ - context_->random.offset}; }
+
+Fusion::Fusion(Device device, bool enabled)
+    : device_(device), before_(std::exchange(device.context().fuses, enabled)) {}
+
+Fusion::~Fusion() { device_.context().fuses = before_; }
+
+}  // namespace effnet

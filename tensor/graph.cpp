@@ -1,0 +1,111 @@
+#include "effnet/tensor/graph.h"
+
+#include <algorithm>
+
+#include "effnet/kernels/error.h"
+#include "effnet/tensor/autograd.h"
+#include "effnet/tensor/storage.h"
+
+namespace effnet {
+namespace {
+
+// Joins the ranges that overlap. Those that only touch may lie in two segments.
+std::vector<MemoryRange> joined(std::vector<MemoryRange> ranges) {
+  std::sort(ranges.begin(), ranges.end(), [](MemoryRange a, MemoryRange b) { return a.begin < b.begin; });
+  std::vector<MemoryRange> result;
+  for (const MemoryRange& range : ranges) {
+    if (result.empty() || range.begin >= result.back().begin + result.back().bytes) {
+      result.push_back(range);
+    } else {
+      result.back().bytes = std::max<size_t>(result.back().bytes, range.begin + range.bytes - result.back().begin);
+    }
+  }
+  return result;
+}
+
+class Tracing {
+ public:
+  Tracing(DeviceContext& context, MemoryTrace& trace, bool capturing) : context_(context) {
+    if (context.trace != nullptr) throw Error("a captured step cannot run another inside it");
+    trace = {.capturing = capturing, .start = context.clock};
+    context.trace = &trace;
+  }
+  ~Tracing() { context_.trace = nullptr; }
+  Tracing(const Tracing&) = delete;
+  Tracing& operator=(const Tracing&) = delete;
+
+ private:
+  DeviceContext& context_;
+};
+
+}  // namespace
+
+class StepGraphs::Recording {
+ public:
+  // The first run, which lets kernels make their plans and scratch memory, and layers their copies of the weights.
+  Recording(DeviceContext& context, const std::function<void()>& step) : context_(context) {
+    const Tracing tracing(context_, trace_, false);
+    step();
+    bindings_ = context_.bindings;
+  }
+
+  bool inputs_unchanged() const {
+    return bindings_ == context_.bindings && std::all_of(trace_.outside.begin(), trace_.outside.end(), [](auto& entry) {
+             const MemoryTrace::Use& use = entry.second;
+             const auto storage = use.storage.lock();
+             return storage && (use.assumed_version == 0 || use.assumed_version == storage->version());
+           });
+  }
+
+  void replay(const std::function<void()>& step) {
+    context_.publish_random_state();
+    if (!graph_ || !temporaries_are_free()) capture(step);
+    graph_->replay();
+    context_.draws += draws_;
+    for (const auto& [address, use] : trace_.outside) {
+      if (const auto storage = use.storage.lock(); storage && use.written) storage->write();
+    }
+  }
+
+ private:
+  bool temporaries_are_free() const {
+    return std::all_of(trace_.temporaries.begin(), trace_.temporaries.end(),
+                       [&](MemoryRange range) { return context_.allocator.is_free(range); });
+  }
+
+  void capture(const std::function<void()>& step) {
+    graph_.reset();
+    const Tracing tracing(context_, trace_, true);
+    auto graph = context_.backend->capture(step);
+    draws_ = context_.draws - context_.random.offset;
+    context_.draws = context_.random.offset;  // nothing has run yet
+    trace_.temporaries = joined(std::move(trace_.temporaries));
+    if (!temporaries_are_free()) {
+      throw Error(
+          "a captured step kept a tensor that it made. Copy results into a tensor that was made before the step");
+    }
+    graph_ = std::move(graph);
+  }
+
+  DeviceContext& context_;
+  MemoryTrace trace_;
+  uint64_t bindings_ = 0, draws_ = 0;
+  std::unique_ptr<kernels::Graph> graph_;
+};
+
+StepGraphs::StepGraphs(Device device) : device_(device) {}
+StepGraphs::~StepGraphs() = default;
+
+void StepGraphs::run(Key key, const std::function<void()>& step) {
+  if (!device_.backend().has_graphs()) return step();
+  key.insert(key.end(), {device_.fuses() ? 1 : 0, grad_enabled() ? 1 : 0});
+  std::unique_ptr<Recording>& recording = recordings_[key];
+  if (recording && recording->inputs_unchanged()) {
+    recording->replay(step);
+    ++replays_;
+  } else {
+    recording = std::make_unique<Recording>(device_.context(), step);
+  }
+}
+
+}  // namespace effnet

@@ -1,0 +1,72 @@
+#include "effnet/tensor/storage.h"
+
+#include <fmt/core.h>
+
+#include "effnet/kernels/error.h"
+
+namespace effnet {
+
+DeviceContext::DeviceContext(std::string device_name, std::unique_ptr<kernels::Backend> device_backend)
+    : name(std::move(device_name)),
+      backend(std::move(device_backend)),
+      allocator(*backend),
+      device_random(static_cast<kernels::RandomState*>(backend->allocate(sizeof random))) {
+  publish_random_state();
+}
+
+void DeviceContext::require_host_access(const char* action) const {
+  if (trace == nullptr || !trace->capturing) return;
+  throw Error(
+      fmt::format("cannot {} while a graph is captured: a replay would skip it. Do it outside the step", action));
+}
+
+void DeviceContext::publish_random_state() {
+  require_host_access("seed random numbers");
+  random.offset = draws;
+  backend->upload(device_random, &random, sizeof random);
+}
+
+Storage::Storage(DeviceContext& context, size_t bytes)
+    : context_(context),
+      bytes_(bytes),
+      memory_(context.allocator.allocate(bytes)),
+      birth_(++context.clock),
+      version_(birth_) {
+  if (context_.trace != nullptr) context_.trace->temporaries.push_back(memory_);
+}
+
+MemoryTrace::Use* Storage::note_use() {
+  if (context_.trace == nullptr || birth_ > context_.trace->start) return nullptr;
+  return &context_.trace->outside.try_emplace(this, MemoryTrace::Use{weak_from_this()}).first->second;
+}
+
+const char* Storage::read() {
+  note_use();
+  return memory_.begin;
+}
+
+char* Storage::write() {
+  if (MemoryTrace::Use* use = note_use()) use->written = true;
+  version_ = ++context_.clock;
+  return memory_.begin;
+}
+
+uint64_t Storage::assume_version() {
+  if (MemoryTrace::Use* use = note_use(); use != nullptr && use->assumed_version == 0) use->assumed_version = version_;
+  return version_;
+}
+
+const char* Storage::rounded(DType type) {
+  if (!rounded_) rounded_ = std::make_shared<Storage>(context_, bytes_ / 2);
+  // A graph cannot know who will write between its replays, so it always holds one refresh.
+  const bool new_to_graph = context_.trace != nullptr && rounded_->version_ <= context_.trace->start;
+  if (rounded_type_ != type || rounded_version_ != version_ || new_to_graph) {
+    const kernels::ConstView exact{read()};
+    context_.backend->plain().convert(exact, {rounded_->write(), type}, static_cast<int64_t>(bytes_ / sizeof(float)));
+    rounded_type_ = type;
+    rounded_version_ = version_;
+  }
+  return rounded_->read();
+}
+
+}  // namespace effnet

@@ -1,0 +1,79 @@
+// Inside a device and a tensor: the device's context, and the memory that tensors share. Only tensor/ needs these.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "effnet/tensor/allocator.h"
+
+namespace effnet {
+
+class Storage;
+
+// What a piece of work did with memory. It tells a captured graph when it may be replayed: see graph.h.
+struct MemoryTrace {
+  struct Use {
+    std::weak_ptr<Storage> storage;
+    bool written = false;
+    uint64_t assumed_version = 0;  // if not 0, the work used a copy that is right only for this version
+  };
+
+  bool capturing = false;
+  uint64_t start = 0;                     // on the device's clock
+  std::map<const Storage*, Use> outside;  // storage that is older than the work
+  std::vector<MemoryRange> temporaries;   // memory that the work took for itself
+};
+
+struct DeviceContext {
+  DeviceContext(std::string device_name, std::unique_ptr<kernels::Backend> device_backend);
+
+  // Throws while a graph is being captured, since the host takes no part in a replay.
+  void require_host_access(const char* action) const;
+  // Tells the device how many draws have been made. The next one has index 0.
+  void publish_random_state();
+
+  std::string name;
+  std::unique_ptr<kernels::Backend> backend;
+  Allocator allocator;
+  bool fuses = true;
+
+  uint64_t clock = 0;     // ticks when storage is made or written
+  uint64_t bindings = 0;  // counts the times that a tensor has moved to other storage
+  MemoryTrace* trace = nullptr;
+
+  kernels::RandomState random;  // as the device has it
+  kernels::RandomState* device_random;
+  uint64_t draws = 0;
+};
+
+class Storage : public std::enable_shared_from_this<Storage> {
+ public:
+  Storage(DeviceContext& context, size_t bytes);
+  ~Storage() { context_.allocator.release(memory_); }
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  const char* read();
+  char* write();
+  // All of the storage, taken as fp32, in a 16-bit type.
+  const char* rounded(DType type);
+
+  uint64_t version() const { return version_; }
+  // The same, for one who keeps a copy made from the values.
+  uint64_t assume_version();
+
+ private:
+  MemoryTrace::Use* note_use();
+
+  DeviceContext& context_;
+  size_t bytes_;
+  MemoryRange memory_;
+  uint64_t birth_, version_;
+  std::shared_ptr<Storage> rounded_;
+  DType rounded_type_ = DType::f32;
+  uint64_t rounded_version_ = 0;
+};
+
+}  // namespace effnet

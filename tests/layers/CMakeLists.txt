@@ -1,0 +1,1 @@
+effnet_test(layers effnet_layers)

@@ -1,0 +1,1 @@
+effnet_test(optim effnet_optim)

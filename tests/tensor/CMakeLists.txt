@@ -1,0 +1,1 @@
+effnet_test(tensor effnet_tensor)

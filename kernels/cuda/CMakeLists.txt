@@ -1,2 +1,51 @@
-effnet_library(cuda absent.cpp)
-target_link_libraries(effnet_cuda PUBLIC effnet_kernels)
+# The toolkit's installer leaves nvcc off the PATH.
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+             PATH_SUFFIXES bin)
+set(usable OFF)
+if(CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE version)
+  if(version MATCHES "release ([0-9]+)" AND CMAKE_MATCH_1 GREATER_EQUAL 12)
+    set(usable ON)
+  endif()
+endif()
+option(EFFNET_CUDA "Build the CUDA back end" ${usable})
+
+if(NOT EFFNET_CUDA)
+  effnet_library(cuda absent.cpp)
+  target_link_libraries(effnet_cuda PUBLIC effnet_kernels)
+  return()
+elseif(NOT usable)
+  message(FATAL_ERROR "EFFNET_CUDA needs nvcc from CUDA 12 or newer. Set CUDACXX to it, or pass -DEFFNET_CUDA=OFF")
+endif()
+
+# Each architecture takes minutes, so the default is one: the first card's, or sm_80. Its PTX serves newer cards.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(architecture 80)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
+  if(cards MATCHES "^([0-9]+)\\.([0-9])")
+    set(local ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    if(local GREATER_EQUAL 75 AND known MATCHES "compute_${local}\n")
+      set(architecture ${local})
+    endif()
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "The cards to compile for, such as 75;80;90")
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
+add_library(effnet_cuda_kernels OBJECT ${kernels})
+target_include_directories(effnet_cuda_kernels PRIVATE ${PROJECT_BINARY_DIR}/include)
+# CMake before 3.25.2 does not know that nvcc has C++20. The formulas call constexpr functions of <cmath>.
+target_compile_options(effnet_cuda_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
+                       -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
+                       $<$<BOOL:${EFFNET_WERROR}>:-Werror=all-warnings>)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
+effnet_library(cuda ${sources})
+target_sources(effnet_cuda PRIVATE $<TARGET_OBJECTS:effnet_cuda_kernels>)
+target_compile_definitions(effnet_cuda PRIVATE EFFNET_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+# The static runtime looks for the driver only when it is first called, so programs start without one.
+target_link_libraries(effnet_cuda PUBLIC effnet_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -26,6 +26,9 @@ struct Card {
   int shared_bytes = 0;  // the most that one block may use
 };
 
+// Makes the card the current one. Throws an Error that says why it cannot be used.
+Card open_card(int ordinal);
+
 class Gpu;
 
 // A queue of work on the card.
@@ -48,10 +51,7 @@ class Stream {
   }
 
   // For work that does not go through launch(), such as a copy or a cuBLAS call. The next kernel will not overlap it.
-  cudaStream_t for_other_work() {
-    follows_kernel_ = false;
-    return stream_;
-  }
+  cudaStream_t for_other_work();
 
  private:
   friend class Event;
@@ -74,6 +74,7 @@ class Event {
   void record(Stream& stream);
   // What `stream` is given from now on waits for the recorded point.
   void hold_back(Stream& stream) const;
+  bool has_passed() const;
   void wait() const;
 
  private:
@@ -139,7 +140,6 @@ class Gpu {
   std::vector<void*> released_in_capture_;
 
  public:
-  // Throws an Error that says why the card cannot be used.
   explicit Gpu(int ordinal);
 
   // Blocks of the main stream start before those of the side stream, whose kernels never overlap each other.
@@ -168,10 +168,15 @@ class Gpu {
   void release(void* memory) noexcept;
   size_t held_bytes() const { return held_bytes_; }
 
-  // Between these two, work is recorded and not run. end_capture() gives null if the recording is not valid.
+  // Between these two, work is recorded and not run. The caller owns the graph.
   void begin_capture();
-  cudaGraph_t end_capture() noexcept;
+  cudaGraph_t end_capture();
   bool is_capturing() const { return capturing_; }
+  // Throws during a capture, for an action that a graph cannot hold.
+  void refuse_in_capture(const char* action) const;
+
+  // For destructors: waits for all work. A kernel's failure is left for the next call that can throw.
+  void wait_quietly() const noexcept;
 
   // The runtime keeps a current card for each thread.
   void make_current() const;

@@ -1,0 +1,140 @@
+#include "effnet/kernels/cuda/backend.h"
+
+#include "effnet/kernels/cuda/folded/folded.h"
+#include "effnet/kernels/cuda/fused/fused.h"
+#include "effnet/kernels/cuda/plain/plain.h"
+#include "effnet/kernels/cuda/uploader.h"
+#include "effnet/kernels/error.h"
+
+namespace effnet::kernels::cuda {
+namespace {
+
+class CudaGraph final : public Graph {
+ public:
+  // Takes the recording over.
+  CudaGraph(Gpu& gpu, cudaGraph_t recording) : gpu_(gpu) {
+    const cudaError_t status =
+        cudaGraphInstantiateWithFlags(&executable_, recording, cudaGraphInstantiateFlagUseNodePriority);
+    cudaGraphDestroy(recording);
+    check(status, "build a graph");
+  }
+  ~CudaGraph() override { cudaGraphExecDestroy(executable_); }
+  CudaGraph(const CudaGraph&) = delete;
+  CudaGraph& operator=(const CudaGraph&) = delete;
+
+  void replay() override {
+    gpu_.refuse_in_capture("replay a graph");
+    check(cudaGraphLaunch(executable_, gpu_.stream.for_other_work()), "replay a graph");
+  }
+
+ private:
+  Gpu& gpu_;
+  cudaGraphExec_t executable_ = nullptr;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int ordinal) : gpu_(ordinal), uploader_(gpu_), plain_(gpu_) {
+    if (gpu_.card().architecture < 80) return;
+    fused_ = make_fused_kernels(gpu_);
+    folded_ = make_folded_kernels(gpu_, uploader_);
+  }
+
+  Gpu& gpu() { return gpu_; }
+
+  std::string description() const override {
+    const Card& card = gpu_.card();
+    const std::string older = ", with code for sm_" + std::to_string(card.architecture);
+    return card.name + " (sm_" + std::to_string(card.capability) + (card.architecture != card.capability ? older : "") +
+           ")";
+  }
+  bool is_host() const override { return false; }
+
+  void* allocate(size_t bytes) override { return gpu_.allocate(bytes); }
+  void release(void* memory) noexcept override { gpu_.release(memory); }
+  size_t scratch_bytes() const override { return gpu_.held_bytes(); }
+  size_t available_bytes() const override {
+    size_t free = 0, total = 0;
+    gpu_.make_current();
+    check(cudaMemGetInfo(&free, &total), "measure the free memory");
+    return free;
+  }
+
+  void upload(void* to, const void* from, size_t bytes) override { uploader_.upload(to, from, bytes); }
+  void download(void* to, const void* from, size_t bytes) override {
+    gpu_.refuse_in_capture("download");
+    cudaStream_t stream = gpu_.stream.for_other_work();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "download");
+    check(cudaStreamSynchronize(stream), "finish its work");
+  }
+  void copy(void* to, const void* from, size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, gpu_.stream.for_other_work()), "copy");
+  }
+  void zero(void* to, size_t bytes) override {
+    check(cudaMemsetAsync(to, 0, bytes, gpu_.stream.for_other_work()), "clear memory");
+  }
+  void synchronize() override {
+    gpu_.refuse_in_capture("wait for the card");
+    for (Stream* stream : {&gpu_.stream, &gpu_.side}) {
+      check(cudaStreamSynchronize(stream->for_other_work()), "finish its work");
+    }
+  }
+
+  bool has_graphs() const override { return true; }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& work) override {
+    gpu_.refuse_in_capture("capture another");
+    join_side_stream();
+    gpu_.begin_capture();
+    try {
+      work();
+      join_side_stream();
+    } catch (...) {
+      abandon_capture();
+      throw;
+    }
+    return std::make_unique<CudaGraph>(gpu_, gpu_.end_capture());
+  }
+
+  PlainKernels& plain() override { return plain_; }
+  FusedKernels* fused() override { return fused_.get(); }
+  FoldedKernels* folded() override { return folded_.get(); }
+
+ private:
+  // No work on the side stream may reach across either end of a capture.
+  void join_side_stream() {
+    if (fused_) fused_->finish_gradients();
+  }
+
+  // Failures here follow from the one that the caller is about to see.
+  void abandon_capture() noexcept {
+    try {
+      join_side_stream();
+    } catch (const Error&) {
+    }
+    try {
+      cudaGraphDestroy(gpu_.end_capture());
+    } catch (const Error&) {
+    }
+  }
+
+  Gpu gpu_;
+  Uploader uploader_;
+  CudaPlainKernels plain_;
+  std::unique_ptr<FusedKernels> fused_;
+  std::unique_ptr<FoldedKernels> folded_;
+};
+
+}  // namespace
+
+void force_variant(Backend& backend, int variant) {
+  dynamic_cast<CudaBackend&>(backend).gpu().forced_variant = variant;
+}
+
+}  // namespace effnet::kernels::cuda
+
+namespace effnet::kernels {
+
+std::unique_ptr<Backend> open_cuda_backend(int ordinal) { return std::make_unique<cuda::CudaBackend>(ordinal); }
+
+}  // namespace effnet::kernels

@@ -1,0 +1,52 @@
+// The plain kernels on a card. They index in 64 bits, and the order of every sum depends on the shape alone.
+#pragma once
+
+#include "effnet/kernels/cuda/blas.h"
+#include "effnet/kernels/plain.h"
+
+namespace effnet::kernels::cuda {
+
+class CudaPlainKernels final : public PlainKernels {
+ public:
+  explicit CudaPlainKernels(Gpu& gpu) : gpu_(gpu), blas_(gpu) {}
+
+  // elementwise.cu
+  void fill(float* y, int64_t count, float value) override;
+  void convert(ConstView x, View y, int64_t count) override;
+  void accumulate(ConstView x, View y, int64_t count) override;
+  void affine(const float* x, float* y, int64_t count, float scale, float shift) override;
+  void unary(Unary op, const float* x, float* y, int64_t count) override;
+  void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) override;
+  void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override;
+  void rearrange(const Walk& walk, const float* x, float* y) override;
+
+  // reduce.cu
+  void reduce(const Reduce& args) override;
+  void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
+  void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
+                           float* x_grad) override;
+
+  // window.cu
+  void matmul(const Matmul& args) override { blas_.multiply(args); }
+  void convolve(const Convolve& args) override;
+  void convolve_backward(const ConvolveBackward& args) override;
+  void pool(const Pool& pool, const float* x, float* y) override;
+  void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) override;
+
+  // depthwise.cu
+  void depthwise(const Convolve& args) override;
+  void depthwise_backward(const ConvolveBackward& args) override;
+
+  // training.cu
+  void softmax(const float* x, float* y, int64_t rows, int columns) override;
+  void loss(const Loss& args) override;
+  void dropout_mask(Draw draw, float rate, float* mask, int64_t count) override;
+  void augment(const Augment& args) override;
+  void update(const Update& args) override;
+
+ private:
+  Gpu& gpu_;
+  Blas blas_;
+};
+
+}  // namespace effnet::kernels::cuda

@@ -1,0 +1,46 @@
+// Sigmoid and SiLU, with one division and no call to exp.
+//
+//   exp(-x) = 2^n 2^f,   where n is the integer nearest to -x log2(e), and so |f| <= 1/2
+//   2^f = P(f) / P(-f),  with P(f) = f^2 + b f + a, to within 4.6e-7 of its value
+//   sigmoid(x) = 1 / (1 + exp(-x)) = P(-f) / (P(-f) + 2^n P(f))
+//
+// A ratio of quadratics is as exact as a polynomial of degree five, and its division is the one that sigmoid needs
+// anyway. a and b minimise the largest relative error; they are close to Pade's 12 / ln(2)^2 and 6 / ln(2).
+#pragma once
+
+#include "effnet/kernels/cpu/simd/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+
+// A NaN may be lost here, so callers let x itself reach their result.
+HWY_INLINE Vector sigmoid_of_number(Vector x) {
+  // Between these n fits an exponent. At the lower one 2^n P(f) overflows, which makes the result exactly 0.
+  constexpr float kLowest = -88, kHighest = 80;
+  constexpr float kA = 25.0391067F, kB = 8.67783884F, kLog2E = 1.44269504F;
+  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the lowest bits, with the 127 that an exponent needs.
+  constexpr float kRounder = 0x1.8p23F + 127;
+
+  x = Min(Max(x, splat(kLowest)), splat(kHighest));
+  const Vector rounded = NegMulAdd(x, splat(kLog2E), splat(kRounder));
+  const Vector f = NegMulAdd(x, splat(kLog2E), splat(kRounder) - rounded);
+  const Vector power = BitCast(Floats{}, hn::ShiftLeft<23>(BitCast(hn::RebindToSigned<Floats>{}, rounded)));
+  const Vector above = MulAdd(f, f + splat(kB), splat(kA)), below = MulAdd(f, f - splat(kB), splat(kA));
+  return below / MulAdd(power, above, below);
+}
+
+HWY_INLINE Vector sigmoid(Vector x) { return IfThenElse(IsNaN(x), x, sigmoid_of_number(x)); }
+HWY_INLINE Vector silu(Vector x) { return x * sigmoid_of_number(x); }
+
+struct Activated {
+  Vector value, slope;
+};
+
+// With s = sigmoid(x), SiLU' = s + SiLU (1 - s).
+HWY_INLINE Activated silu_with_slope(Vector x) {
+  const Vector s = sigmoid_of_number(x), value = x * s;
+  return {value, MulAdd(value, splat(1) - s, s)};
+}
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,20 @@
+// The two small dense layers of squeeze-excite, and their gradients. See formulas/excite.h.
+#pragma once
+
+#include "effnet/kernels/cpu/simd/sums.h"
+#include "effnet/kernels/fused.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+
+// From one sample's `pooled` to its `hidden` and `gate`.
+void excite_sample(const Excite& excite, int64_t channels, int64_t sample);
+
+// The kinds of sum that the projection's backward pass takes: the fields of ExciteSums.
+enum ExciteSum { kGateGrad, kG, kGCentred, kSlope, kSlopeCentred, kExciteSums };
+
+// Adds to the gradients of squeeze-excite's parameters, writes `spread`, and settles d_norm.
+void excite_backward(const ProjectPass& pass, const SampleSums& sums, Workspace& workspace);
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

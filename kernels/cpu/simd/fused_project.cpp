@@ -1,0 +1,111 @@
+// The projection in training, and the block's output after it.
+//
+//   forward    A = SiLU(z(D)) gate, a strip at a time; O = A weight^T, with its statistics               reads D
+//   backward   dA = dO weight lands in a tile. One sweep turns it into G and the five sums of
+//              formulas/excite.h, and leaves A in its place for dweight = dO^T A                         reads D,
+//              writes G
+#include "effnet/kernels/cpu/simd/activation.h"
+#include "effnet/kernels/cpu/simd/excite.h"
+#include "effnet/kernels/cpu/simd/kernels.h"
+#include "effnet/kernels/cpu/simd/norm.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+// The tile holds dA before and A after, and starts at the first of these rows and columns.
+void through_activation(const ProjectPass& pass, const SampleStrip& strip, Range columns, Output tile,
+                        const SampleSums& sums, Lookahead& ahead) {
+  const int64_t wide = pass.shape.wide, slot = SampleSums::slot(strip.chunk, strip.sample);
+  for_each_vector<kChannelMultiple>(columns, [&](int64_t c, auto lanes) {
+    const Normalise z(pass.d_norm, c, lanes);
+    const Vector mean = lanes.load(pass.d_norm.mean() + c);
+    const Vector gate = lanes.load(pass.excite.gate + strip.sample * wide + c);
+    const Column d{rows_of(pass.d, wide).from(strip.rows.begin, c), lanes};
+    const Column g{rows_of(pass.g, wide).from(strip.rows.begin, c), lanes};
+    const Column a{tile.from(0, c - columns.begin)};
+    Vector gate_grad = zero();
+    GradientStatistics::Strip direct, through_gate;
+    for_each_row(strip.rows.size(), ahead, [&](int64_t row) {
+      const Activated activated = silu_with_slope(z(d[row]));
+      const Vector a_grad = a[row], centred = d[row] - mean, z_grad = a_grad * activated.slope;
+      gate_grad = MulAdd(a_grad, activated.value, gate_grad);
+      direct.add(z_grad, centred);
+      through_gate.add(activated.slope, centred);
+      g.set(row, z_grad);
+      a.set(row, activated.value * gate);
+    });
+    sums.add(slot, kGateGrad, c, gate_grad);
+    sums.add(slot, kG, c, direct.sum);
+    sums.add(slot, kGCentred, c, direct.centred_sum);
+    sums.add(slot, kSlope, c, through_gate.sum);
+    sums.add(slot, kSlopeCentred, c, through_gate.centred_sum);
+  });
+}
+
+}  // namespace
+
+void Fused::project_forward(const ProjectPass& pass) {
+  const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide;
+  const Input all_d = rows_of(pass.d, wide);
+  const auto activate = [&](Range strip, Output tile, Lookahead& ahead) {
+    for_each_sample(strip, pass.shape.pixels, [&](int64_t sample, Range rows) {
+      for_each_vector<kChannelMultiple>({0, wide}, [&](int64_t c, auto lanes) {
+        const Normalise z(pass.d_norm, c, lanes);
+        const Vector gate = lanes.load(pass.excite.gate + sample * wide + c);
+        const Column d{all_d.from(rows.begin, c), lanes};
+        const Column a{tile.from(rows.begin - strip.begin, c)};
+        for_each_row(rows.size(), ahead, [&](int64_t row) { a.set(row, silu(z(d[row])) * gate); });
+      });
+    });
+  };
+  Scratch scratch(workspace_);
+  multiply_and_settle({.chunks = row_chunks(pass.shape.rows()),
+                       .prologue = activate,
+                       .b = pack_weight(pass.weight.value, wide, narrow, scratch, workspace_),
+                       .c = rows_of(pass.o, narrow),
+                       .streams = {all_d}},
+                      pass.o_norm, workspace_);
+}
+
+void Fused::project_backward(const ProjectPass& pass) {
+  const PointwiseShape& shape = pass.shape;
+  const Input o_grad = rows_of(pass.o_grad, shape.narrow);
+  const GradientPlan plan(shape.rows(), shape.narrow, shape.wide);
+  Scratch scratch(workspace_);
+  const Packed weight = pack({pass.weight.value, shape.wide, 1}, shape.narrow, shape.wide, scratch, workspace_);
+  const SampleSums sums({shape.samples, shape.pixels, shape.wide}, plan.chunks, kExciteSums, scratch);
+
+  const auto form_a = [&](const WeightGradient::Strip& strip, Lookahead& ahead) {
+    multiply({.rows = strip.rows.size(),
+              .columns = strip.columns,
+              .a = Strided::of(o_grad.from(strip.rows.begin)),
+              .b = weight,
+              .c = strip.tile},
+             ahead);
+    for_each_sample(strip.rows, shape.pixels, [&](int64_t sample, Range rows) {
+      const Output tile = strip.tile.from(rows.begin - strip.rows.begin);
+      through_activation(pass, {strip.chunk, sample, rows}, strip.columns, tile, sums, ahead);
+    });
+  };
+  multiply({.plan = plan,
+            .narrow = o_grad,
+            .wide_prologue = form_a,
+            .streams = {rows_of(pass.g, shape.wide), rows_of(pass.d, shape.wide)},
+            .grad = pass.weight.grad},
+           workspace_);
+  excite_backward(pass, sums, workspace_);
+}
+
+void Fused::output_forward(const OutputPass& pass) {
+  apply_norm({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.x.as<float>(), pass.y.as<float>(),
+             workspace_);
+}
+
+void Fused::output_backward(const OutputPass& pass) {
+  norm_backward({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.y_grad.as<float>(),
+                pass.o_grad.as<float>(), workspace_);
+}
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

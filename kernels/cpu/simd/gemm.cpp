@@ -1,0 +1,278 @@
+#include "effnet/kernels/cpu/simd/gemm.h"
+
+#include <cstring>
+#include <utility>
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+// k runs this far at a time, so that the panel leaves room in a 32 KB cache.
+constexpr int64_t kDepthBlock = std::max<int64_t>(18 * 1024 / (kPanel * sizeof(float)), 128);
+// Fewer rows than this do not pay for fetching a panel.
+constexpr int64_t kFewestRows = 48;
+
+// At most one panel. b has room for whole vectors.
+struct Panel {
+  int64_t rows, columns, depth;
+  Strided a;
+  Input b;
+  Output c;
+  Input addend;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
+  Vector sums[kRows][kVectors];
+  EFFNET_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    EFFNET_UNROLL
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = zero();
+  }
+
+  const int64_t a_row = panel.a.row_stride, a_step = panel.a.column_stride, b_step = panel.b.stride;
+  const float *a = panel.a.data + first_row * a_row, *b = panel.b.data;
+  for (int64_t k = panel.depth; k > 0; --k, a += a_step, b += b_step) {
+    Vector row_of_b[kVectors];
+    EFFNET_UNROLL
+    for (int j = 0; j < kVectors; ++j) row_of_b[j] = load(b + j * kLanes);
+    EFFNET_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const Vector factor = splat(a[i * a_row]);
+      EFFNET_UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = MulAdd(factor, row_of_b[j], sums[i][j]);
+    }
+  }
+
+  const Output c = panel.c.from(first_row);
+  const Input addend = panel.addend.from(first_row);
+  const auto finish = [&](int j, auto lanes) {
+    EFFNET_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      lanes.store(addend ? sums[i][j] + lanes.load(addend[i] + j * kLanes) : sums[i][j], c[i] + j * kLanes);
+    }
+  };
+  const int64_t last_lanes = panel.columns - (kVectors - 1) * kLanes;
+  EFFNET_UNROLL
+  for (int j = 0; j < kVectors - 1; ++j) finish(j, AllLanes{});
+  if (HWY_LIKELY(last_lanes == kLanes)) {
+    finish(kVectors - 1, AllLanes{});
+  } else {
+    finish(kVectors - 1, FirstLanes{last_lanes});
+  }
+}
+
+// Tiles of kRows rows while they last, then ever lower ones.
+template <int kRows, int kVectors>
+[[gnu::flatten]] void multiply_tiles(const Panel& panel, int64_t row, Lookahead& ahead, Lookahead& next_panel) {
+  for (; row + kRows <= panel.rows; row += kRows) {
+    ahead.step();
+    next_panel.step();
+    multiply_tile<kRows, kVectors>(panel, row);
+  }
+  if constexpr (kRows > 1) {
+    if (row < panel.rows) multiply_tiles<(kRows == 6 ? 4 : kRows / 2), kVectors>(panel, row, ahead, next_panel);
+  }
+}
+
+// A narrower panel takes a taller tile: two multipliers with a latency of four need eight independent sums.
+void multiply_panel(const Panel& panel, Lookahead& ahead, Lookahead& next_panel) {
+  if (panel.columns > 2 * kLanes) {
+    multiply_tiles<kTileRows, 3>(panel, 0, ahead, next_panel);
+  } else if (panel.columns > kLanes) {
+    multiply_tiles<kRegisters == 16 ? 6 : 8, 2>(panel, 0, ahead, next_panel);
+  } else {
+    multiply_tiles<8, 1>(panel, 0, ahead, next_panel);
+  }
+}
+
+// Strips of about 24 KB, or of `fewest` rows if that is more.
+Split strips_of(Range rows, int64_t columns, int64_t fewest) {
+  constexpr int64_t kFloats = 6 * 1024, kMostRows = 192;
+  return Split::into(rows, rows.size() / std::clamp(kFloats / columns, fewest, kMostRows), kTileRows);
+}
+
+// grad += the sum of the chunks' products, each of them stored as Packed is.
+void add_chunks(const WeightGradient& gradient, float* partial, Workspace& workspace) {
+  const int64_t narrow = gradient.plan.narrow_columns, wide = gradient.plan.wide_columns,
+                size = Packed::size(narrow, wide);
+  const Split panels{{0, wide}, kPanel};
+  workspace.for_each(panels.count(), [&](int64_t index, Workspace& /*own*/) {
+    const Range columns = panels[index];
+    const Output total{partial + columns.begin * narrow, kPanel};
+    for (int64_t chunk = 1; chunk < gradient.plan.chunks.count(); ++chunk) {
+      add_scaled(1, total.data + chunk * size, total.data, narrow * kPanel);
+    }
+    if (gradient.transposed) {
+      for (int64_t j = 0; j < columns.size(); ++j) {
+        for (int64_t i = 0; i < narrow; ++i) gradient.grad[(columns.begin + j) * narrow + i] += total[i][j];
+      }
+    } else {
+      for (int64_t i = 0; i < narrow; ++i) {
+        add_scaled(1, total[i], gradient.grad + i * wide + columns.begin, columns.size());
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Packed pack(Strided b, int64_t depth, int64_t columns, float* memory, Workspace& workspace) {
+  constexpr int64_t kFloatsPerTask = 16 * 1024;
+  const Split panels{{0, columns}, kPanel};
+  workspace.for_each_range(panels.count(), ceil_div(kFloatsPerTask, depth * kPanel), [&](Range some) {
+    for (int64_t index = some.begin; index < some.end; ++index) {
+      const Range panel = panels[index];
+      const Output to{memory + panel.begin * depth, kPanel};
+      if (panel.size() < kPanel) std::fill_n(to.data, depth * kPanel, 0.F);
+      for (int64_t k = 0; k < depth; ++k) {
+        const float* from = b.from(k, panel.begin).data;
+        if (b.column_stride == 1) {
+          for_each_vector({0, panel.size()}, [&](int64_t j, auto lanes) { store(lanes.load(from + j), to[k] + j); });
+        } else {
+          for (int64_t j = 0; j < panel.size(); ++j) to[k][j] = from[j * b.column_stride];
+        }
+      }
+    }
+  });
+  return {memory, depth, columns};
+}
+
+void multiply(const Product& product, Lookahead& ahead) {
+  // A b that outgrows the second-level cache is asked for one block ahead.
+  const bool large = product.b.depth * product.b.columns > 32 * 1024;
+  const Split blocks = Split::into({0, product.b.depth}, ceil_div(product.b.depth, kDepthBlock));
+  Lookahead next_panel(ceil_div(product.rows, kTileRows));
+  for (int64_t column = product.columns.begin; column < product.columns.end; column += kPanel) {
+    const Input b = product.b.panel(column);
+    const Output c = product.c.from(0, column - product.columns.begin);
+    Input addend = product.addend.from(0, column - product.columns.begin);
+    for (int64_t k = 0; k < product.b.depth; k += blocks.step, addend = c) {
+      const int64_t depth = std::min(blocks.step, product.b.depth - k);
+      next_panel.restart();
+      if (large) next_panel.add(b, {k + depth, k + depth + blocks.step}, {0, kPanel});
+      multiply_panel({.rows = product.rows,
+                      .columns = std::min(kPanel, product.columns.end - column),
+                      .depth = depth,
+                      .a = product.a.from(0, k),
+                      .b = b.from(k),
+                      .c = c,
+                      .addend = addend},
+                     ahead, next_panel);
+    }
+  }
+}
+
+Split row_chunks(int64_t rows) { return Split::into({0, rows}, std::min(rows / kFewestRows, kTasks), kTileRows); }
+
+void multiply(const TallProduct& product, Workspace& workspace) {
+  const int64_t depth = product.b.depth, chunks = product.chunks.count();
+  // Every group of columns repeats the prologue, so columns are shared out only to keep threads from idling.
+  const Split groups = Split::into({0, product.b.columns}, ceil_div<int64_t>(workspace.threads(), chunks), kPanel);
+
+  workspace.for_each(chunks * groups.count(), [&](int64_t task, Workspace& own) {
+    const int64_t chunk = task / groups.count();
+    const Range columns = groups[task % groups.count()];
+    const Split strips = strips_of(product.chunks[chunk], std::max(depth, product.b.columns), kFewestRows);
+    Scratch scratch(own);
+    const Output tile = product.prologue ? scratch.tile(strips.step, depth) : Output{};
+    Lookahead ahead;
+    for (int64_t strip = 0; strip < strips.count(); ++strip) {
+      const Range rows = strips[strip], next = strips[strip + 1];
+      ahead.restart();
+      ahead.add(product.c, next, columns);
+      if (product.addend.stride != 0) ahead.add(product.addend, next, columns);
+      ahead.add(product.streams, next, {0, depth});
+      if (product.prologue) {
+        product.prologue(rows, tile, ahead);
+      } else if (product.a.column_stride == 1) {
+        ahead.add(Input{product.a.data, product.a.row_stride}, next, {0, depth});
+      }
+      const Strided a = product.prologue ? Strided::of(tile) : product.a.from(rows.begin);
+      const Split pieces{columns, product.epilogue ? kColumnGroup : columns.size()};
+      for (int64_t index = 0; index < pieces.count(); ++index) {
+        const Range piece = pieces[index];
+        multiply({.rows = rows.size(),
+                  .columns = piece,
+                  .a = a,
+                  .b = product.b,
+                  .c = product.c.from(rows.begin, piece.begin),
+                  .addend = product.addend.from(rows.begin, piece.begin)},
+                 ahead);
+        if (product.epilogue) product.epilogue(chunk, rows, piece, ahead);
+      }
+    }
+  });
+}
+
+GradientPlan::GradientPlan(int64_t rows, int64_t narrow_columns, int64_t wide_columns, bool whole_rows)
+    : narrow_columns(narrow_columns), wide_columns(wide_columns) {
+  // Each chunk writes a whole gradient, so it should have many more rows than that. Groups make up the tasks.
+  const int64_t most_chunks = std::clamp<int64_t>(rows / (4 * narrow_columns), 1, kTasks);
+  const int64_t groups_wanted = whole_rows ? 1 : std::max(ceil_div(kTasks, most_chunks), wide_columns / 144);
+  groups = Split::into({0, wide_columns}, groups_wanted, kColumnGroup);
+  chunks = Split::into({0, rows}, std::min(most_chunks, ceil_div(kTasks, groups.count())), kTileRows);
+}
+
+void multiply(const WeightGradient& gradient, Workspace& workspace) {
+  const int64_t narrow = gradient.plan.narrow_columns, groups = gradient.plan.groups.count();
+  const int64_t size = Packed::size(narrow, gradient.plan.wide_columns);
+  Scratch shared(workspace);
+  float* partial = shared.take(gradient.plan.chunks.count() * size);
+
+  workspace.for_each(gradient.plan.chunks.count() * groups, [&](int64_t task, Workspace& own) {
+    const int64_t chunk = task / groups;
+    const Range columns = gradient.plan.groups[task % groups];
+    const Split strips = strips_of(gradient.plan.chunks[chunk], columns.size(), kFewestRows);
+    Scratch scratch(own);
+    const Output wide_tile = scratch.tile(strips.step, columns.size());
+    const Output narrow_tile = gradient.narrow_prologue ? scratch.tile(strips.step, narrow) : Output{};
+    float* sums = partial + chunk * size;
+    std::fill_n(sums + columns.begin * narrow, Packed::size(narrow, columns.size()), 0.F);
+    Lookahead ahead, nothing;
+    for (int64_t strip = 0; strip < strips.count(); ++strip) {
+      const Range rows = strips[strip];
+      ahead.restart();
+      ahead.add(gradient.streams, strips[strip + 1], columns);
+      ahead.add(gradient.narrow, strips[strip + 1], {0, narrow});
+      gradient.wide_prologue({chunk, rows, columns, wide_tile}, ahead);
+      if (gradient.grad == nullptr) continue;
+      if (gradient.narrow_prologue) gradient.narrow_prologue(rows, narrow_tile, ahead);
+      const Strided a = Strided::of(narrow_tile ? narrow_tile : gradient.narrow.from(rows.begin)).transposed();
+      for (int64_t column = columns.begin; column < columns.end; column += kPanel) {
+        const Output c{sums + column * narrow, kPanel};
+        multiply_panel({.rows = narrow,
+                        .columns = round_up(std::min(kPanel, columns.end - column), kLanes),
+                        .depth = rows.size(),
+                        .a = a,
+                        .b = wide_tile.from(0, column - columns.begin),
+                        .c = c,
+                        .addend = c},
+                       ahead, nothing);
+      }
+    }
+  });
+  if (gradient.grad != nullptr) add_chunks(gradient, partial, workspace);
+}
+
+float dot(const float* a, const float* b, int64_t count) {
+  constexpr int kChains = 4;
+  Vector sums[kChains] = {zero(), zero(), zero(), zero()};
+  int64_t at = 0;
+  for (; at + kChains * kLanes <= count; at += kChains * kLanes) {
+    EFFNET_UNROLL
+    for (int i = 0; i < kChains; ++i) sums[i] = MulAdd(load(a + at + i * kLanes), load(b + at + i * kLanes), sums[i]);
+  }
+  Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for_each_vector({at, count}, [&](int64_t i, auto lanes) { sum = MulAdd(lanes.load(a + i), lanes.load(b + i), sum); });
+  return sum_of_lanes(sum);
+}
+
+void add_scaled(float factor, const float* x, float* y, int64_t count) {
+  for_each_vector({0, count}, [=](int64_t i, auto lanes) {
+    lanes.store(MulAdd(splat(factor), lanes.load(x + i), lanes.load(y + i)), y + i);
+  });
+}
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,120 @@
+// The one matrix product, under every pointwise, dense and full convolution and their gradients:
+//
+//   c[i,j] = sum over k of a[i,k] b[k,j] + addend[i,j]
+//
+// A tile of c, a few rows by three vectors, stays in registers while k runs. Each step loads one row of b's panel and
+// broadcasts one number from each row of a: 7 loads for 12 multiply-adds with 16 registers, 11 for 24 with 32. The
+// panel stays in the first-level cache while the tile moves down the rows. As a is only broadcast it is read in place,
+// whatever its strides.
+//
+// Two drivers share the rows of a tensor among threads, a strip at a time. A prologue prepares each strip and an
+// epilogue sees each piece of the result, both while it is in cache: that is all there is to fusion on a CPU.
+#pragma once
+
+#include "effnet/kernels/cpu/simd/vector.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kPanel = 3 * kLanes;
+constexpr int64_t kTileRows = kRegisters / 4;
+// Tasks share columns in multiples of this: whole panels and whole cache lines. EfficientNet widens a multiple of 8
+// channels sixfold, so it divides those evenly.
+constexpr int64_t kColumnGroup = 48;
+
+// Element (i, j) is data[i * row_stride + j * column_stride].
+struct Strided {
+  const float* data = nullptr;
+  int64_t row_stride = 0, column_stride = 1;
+
+  static Strided of(Input rows) { return {rows.data, rows.stride, 1}; }
+  Strided transposed() const { return {data, column_stride, row_stride}; }
+  Strided from(int64_t row, int64_t column = 0) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+// b as [panels][depth][kPanel], padded with zeros, so that the product reads it from start to end.
+struct Packed {
+  const float* data = nullptr;
+  int64_t depth = 0, columns = 0;
+
+  static int64_t size(int64_t depth, int64_t columns) { return depth * round_up(columns, kPanel); }
+  Input panel(int64_t first_column) const { return {data + first_column * depth, kPanel}; }
+};
+
+Packed pack(Strided b, int64_t depth, int64_t columns, float* memory, Workspace& workspace);
+inline Packed pack(Strided b, int64_t depth, int64_t columns, Scratch& scratch, Workspace& workspace) {
+  return pack(b, depth, columns, scratch.take(Packed::size(depth, columns)), workspace);
+}
+// A layer's weight[outputs][inputs], for its forward pass.
+inline Packed pack_weight(const float* weight, int64_t inputs, int64_t outputs, Scratch& scratch,
+                          Workspace& workspace) {
+  return pack({weight, 1, inputs}, inputs, outputs, scratch, workspace);
+}
+
+// One thread's product. c and addend start at the first of `columns`, which is the start of a panel.
+struct Product {
+  int64_t rows;
+  Range columns;
+  Strided a;
+  Packed b;
+  Output c;
+  Input addend;  // may be null, may be c, and is a bias if its stride is 0
+};
+
+void multiply(const Product& product, Lookahead& ahead);
+
+// The chunks of rows that tasks take.
+Split row_chunks(int64_t rows);
+
+// A product with many rows, on all threads.
+struct TallProduct {
+  Split chunks;
+  Strided a;  // or, in its place, a prologue that writes these rows of a into a tile:
+  Callback<void(Range rows, Output tile, Lookahead&)> prologue;
+  Packed b;
+  Output c;
+  Input addend;
+  Callback<void(int64_t chunk, Range rows, Range columns, Lookahead&)> epilogue;  // may be null
+  Streams streams;                                                                // what the prologue reads
+};
+
+void multiply(const TallProduct& product, Workspace& workspace);
+
+// The tasks of a weight's gradient: each takes a chunk of the rows and a group of the wide tensor's columns.
+struct GradientPlan {
+  int64_t narrow_columns, wide_columns;
+  Split groups, chunks;
+
+  // With `whole_rows` there is one group.
+  GradientPlan(int64_t rows, int64_t narrow_columns, int64_t wide_columns, bool whole_rows = false);
+};
+
+// The gradient of a weight, which sums over all rows of two tensors: grad[i,j] = sum over r of narrow[r,i] wide[r,j].
+// Each chunk has a product of its own, and these are then added in order.
+struct WeightGradient {
+  struct Strip {
+    int64_t chunk;
+    Range rows, columns;
+    Output tile;  // starts at the first of these rows and columns
+  };
+
+  GradientPlan plan;
+  Input narrow;  // or, in its place:
+  Callback<void(Range rows, Output tile, Lookahead&)> narrow_prologue;
+  Callback<void(const Strip&, Lookahead&)> wide_prologue;  // fills the tile
+  Streams streams;                                         // those as wide as `wide` that the prologue touches
+  float* grad;                                             // added to; if null, only the prologues run
+  bool transposed = false;                                 // grad is [wide][narrow]
+};
+
+void multiply(const WeightGradient& gradient, Workspace& workspace);
+
+// For products with a single row, where packing would cost more than it saves.
+float dot(const float* a, const float* b, int64_t count);
+// y += factor x
+void add_scaled(float factor, const float* x, float* y, int64_t count);
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

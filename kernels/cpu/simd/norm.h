@@ -1,0 +1,61 @@
+// Batch norm on a vector of channels (see formulas/batch_norm.h), and the passes that only stream through a tensor.
+#pragma once
+
+#include "effnet/kernels/cpu/simd/gemm.h"
+#include "effnet/kernels/cpu/simd/sums.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+
+// z = scale x + shift
+struct Normalise {
+  Vector scale, shift;
+
+  template <class Lanes>
+  HWY_INLINE Normalise(const Norm& norm, int64_t channel, Lanes lanes)
+      : scale(lanes.load(norm.scale() + channel)), shift(lanes.load(norm.shift() + channel)) {}
+  HWY_INLINE Vector operator()(Vector x) const { return MulAdd(x, scale, shift); }
+};
+
+// dx = p g + r x + t
+struct RawGradient {
+  Vector p, r, t;
+
+  template <class Lanes>
+  HWY_INLINE RawGradient(const Norm& norm, int64_t channel, Lanes lanes)
+      : p(lanes.load(norm.scale() + channel)), r(lanes.load(norm.r() + channel)), t(lanes.load(norm.t() + channel)) {}
+  HWY_INLINE Vector operator()(Vector g, Vector x) const { return MulAdd(p, g, MulAdd(r, x, t)); }
+};
+
+// A product whose epilogue takes the statistics of c, for the norm that follows it.
+void multiply_and_settle(TallProduct product, const Norm& norm, Workspace& workspace);
+
+// A few rows of one sample.
+struct SampleStrip {
+  int64_t chunk, sample;
+  Range rows;
+};
+
+// The chunks of a pass that only streams.
+Split stream_chunks(Extent extent);
+// Visits all rows of a tensor on all threads.
+void for_each_strip(Extent extent, const Streams& streams, Workspace& workspace,
+                    Callback<void(const SampleStrip&, Lookahead&)> visit);
+
+// A batch norm between tensors, with stochastic depth's factor for each sample. `keep` is null for 1.
+struct NormPass {
+  Extent extent;
+  Norm norm;
+  const float* x;
+  const float* keep = nullptr;
+};
+
+// Settles the norm. Reads x.
+void settle_norm(const NormPass& pass, Workspace& workspace);
+// y = keep z(x) + skip, where skip may be null.
+void apply_norm(const NormPass& pass, const float* skip, float* y, Workspace& workspace);
+// Settles the norm for g = keep y_grad, then writes x_grad unless it is null. Reads x and y_grad twice.
+void norm_backward(const NormPass& pass, const float* y_grad, float* x_grad, Workspace& workspace);
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,170 @@
+// The plain products and convolutions: gemm.h and depthwise.h with nothing fused in. With P for the patches of x,
+//
+//   y = P weight^T,    dweight = dy^T P,    dP = dy weight, which is added back to the pixels that each patch came
+//   from.
+#include "effnet/kernels/cpu/simd/kernels.h"
+#include "effnet/kernels/cpu/simd/patches.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+// Then the patches are x itself.
+bool is_pointwise(const Window& w) {
+  return w.taps() == 1 && w.stride == 1 && w.out_height == w.height && w.out_width == w.width;
+}
+
+// Adds one tap's share of dP, for these pixels of one image, to the pixels that the tap saw.
+void scatter_tap(const Window& w, int tap, Range pixels, Input tile, int64_t columns, Output image) {
+  for_each_sample(pixels, w.out_width, [&](int64_t i, Range line) {
+    const int64_t y = i * w.stride + tap / w.kernel_width - w.pad_top, left = tap % w.kernel_width - w.pad_left;
+    for (int64_t pixel = line.begin; y >= 0 && y < w.height && pixel < line.end; ++pixel) {
+      const int64_t x = (pixel - i * w.out_width) * w.stride + left;
+      if (x >= 0 && x < w.width) add_scaled(1, tile[pixel - pixels.begin], image[y * w.width + x], columns);
+    }
+  });
+}
+
+// Patches overlap, so a task owns some channels of a whole image, and no two add to one place.
+void convolve_to_input(const ConvolveBackward& args, Workspace& workspace) {
+  constexpr int64_t kRowsAtOnce = 96;
+  const Window& w = args.window;
+  const int64_t size = Packed::size(w.out_channels, w.channels), pixels = w.output().pixels;
+  Scratch shared(workspace);
+  float* taps = shared.take(w.taps() * size);
+  workspace.for_each(w.taps(), [&](int64_t tap, Workspace& own) {
+    pack({args.weight + tap * w.channels, patch_size(w), 1}, w.out_channels, w.channels, taps + tap * size, own);
+  });
+
+  const Split groups = Split::into({0, w.channels}, ceil_div<int64_t>(kTasks, w.batch), kColumnGroup);
+  const Split strips = Split::into({0, pixels}, ceil_div(pixels, kRowsAtOnce), kTileRows);
+  workspace.for_each(w.batch * groups.count(), [&](int64_t task, Workspace& own) {
+    const int64_t sample = task % w.batch;
+    const Range channels = groups[task / w.batch];
+    const Input y_grad = Input{args.y_grad, w.out_channels}.from(sample * pixels);
+    const Output image = Output{args.x_grad, w.channels}.from(sample * w.input().pixels, channels.begin);
+    for (int64_t pixel = 0; pixel < w.input().pixels; ++pixel) std::fill_n(image[pixel], channels.size(), 0.F);
+    Scratch scratch(own);
+    const Output tile = scratch.tile(strips.step, channels.size());
+    Lookahead ahead;
+    for (int64_t strip = 0; strip < strips.count(); ++strip) {
+      for (int tap = 0; tap < w.taps(); ++tap) {
+        multiply({.rows = strips[strip].size(),
+                  .columns = channels,
+                  .a = Strided::of(y_grad.from(strips[strip].begin)),
+                  .b = {taps + tap * size, w.out_channels, w.channels},
+                  .c = tile},
+                 ahead);
+        scatter_tap(w, tap, strips[strip], tile, channels.size(), image);
+      }
+    }
+  });
+}
+
+void convolve_to_weight(const ConvolveBackward& args, Workspace& workspace) {
+  const Window& w = args.window;
+  const Input y_grad{args.y_grad, w.out_channels};
+  const auto gather = [&](const WeightGradient::Strip& strip, Lookahead& ahead) {
+    gather_patches(w, args.x, strip.rows, strip.columns, strip.tile, ahead);
+  };
+  multiply({.plan = GradientPlan(w.output().rows(), w.out_channels, patch_size(w)),
+            .narrow = y_grad,
+            .wide_prologue = gather,
+            .streams = {is_pointwise(w) ? Input{args.x, w.channels} : Input{}},
+            .grad = args.weight_grad},
+           workspace);
+}
+
+}  // namespace
+
+void Plain::matmul(const Matmul& args) {
+  const int64_t m = args.m, n = args.n, k = args.k;
+  const auto product = [&](int64_t index, Workspace& workspace) {
+    const Strided a{args.a + index * m * k, args.transpose_a ? 1 : k, args.transpose_a ? m : 1};
+    const Strided b{args.b + index * k * n, args.transpose_b ? 1 : n, args.transpose_b ? k : 1};
+    const Output c{args.c + index * m * n, n};
+    // A dense layer on a few samples, or with a few outputs, is read once and not worth packing.
+    constexpr int64_t kFew = 4, kProductsPerTask = 64 * 1024;
+    if (std::min(m, n) <= kFew && !args.transpose_a && args.transpose_b) {
+      workspace.for_each_range(n, ceil_div(kProductsPerTask, m * k), [&](Range columns) {
+        for (int64_t j = columns.begin; j < columns.end; ++j) {
+          for (int64_t i = 0; i < m; ++i) c[i][j] = dot(a.from(i).data, b.from(0, j).data, k);
+        }
+      });
+      return;
+    }
+    Scratch scratch(workspace);
+    multiply({.chunks = row_chunks(m), .a = a, .b = pack(b, k, n, scratch, workspace), .c = c}, workspace);
+  };
+  if (args.batch >= workspace_.threads()) return workspace_.for_each(args.batch, product);
+  for (int64_t index = 0; index < args.batch; ++index) product(index, workspace_);
+}
+
+void Plain::convolve(const Convolve& args) {
+  const Window& w = args.window;
+  const auto gather = [&](Range rows, Output tile, Lookahead& ahead) {
+    gather_patches(w, args.x, rows, {0, patch_size(w)}, tile, ahead);
+  };
+  Scratch scratch(workspace_);
+  TallProduct product{.chunks = row_chunks(w.output().rows()),
+                      .a = {args.x, w.channels, 1},
+                      .b = pack_weight(args.weight, patch_size(w), w.out_channels, scratch, workspace_),
+                      .c = {args.y, w.out_channels}};
+  if (!is_pointwise(w)) product.prologue = gather;
+  multiply(product, workspace_);
+}
+
+void Plain::convolve_backward(const ConvolveBackward& args) {
+  const Window& w = args.window;
+  if (args.weight_grad != nullptr) {
+    fill(args.weight_grad, w.out_channels * patch_size(w), 0);
+    convolve_to_weight(args, workspace_);
+  }
+  if (args.x_grad == nullptr) return;
+  if (!is_pointwise(w)) return convolve_to_input(args, workspace_);
+  Scratch scratch(workspace_);
+  multiply({.chunks = row_chunks(w.output().rows()),
+            .a = {args.y_grad, w.out_channels, 1},
+            .b = pack({args.weight, w.channels, 1}, w.out_channels, w.channels, scratch, workspace_),
+            .c = {args.x_grad, w.channels}},
+           workspace_);
+}
+
+void Plain::depthwise(const Convolve& args) {
+  const Window& w = args.window;
+  if (!has_fast_depthwise(w)) return reference::Plain::depthwise(args);
+  const Input x{args.x, w.channels};
+  const Output y{args.y, w.channels};
+  const auto read = [&](const Line& line, Lookahead& ahead) { read_line(x, line, ahead); };
+  const auto write = [&](const Line& line, Lookahead& ahead) { write_line(line, y, ahead); };
+  const DepthwiseTasks tasks(w, w.out_height);
+  workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
+    slide(DepthwiseForward{w, args.weight, read, write, {x}, {y}}, tasks[index], own);
+  });
+}
+
+void Plain::depthwise_backward(const ConvolveBackward& args) {
+  const Window& w = args.window;
+  if (!has_fast_depthwise(w)) return reference::Plain::depthwise_backward(args);
+  const Input x{args.weight_grad != nullptr ? args.x : nullptr, w.channels}, y_grad{args.y_grad, w.channels};
+  const Output x_grad{args.x_grad, w.channels};
+  const auto read_y_grad = [&](const Line& line, Lookahead& ahead) { read_line(y_grad, line, ahead); };
+  const auto read_x = [&](const Line& line, Lookahead& ahead) {
+    if (x) read_line(x, line, ahead);
+  };
+  const auto write_x_grad = [&](const Line& line, Lookahead& ahead) {
+    if (x_grad) write_line(line, x_grad, ahead);
+  };
+  const DepthwiseTasks tasks(w, w.height);
+  Scratch scratch(workspace_);
+  const Sums sums(tasks.chunks.count(), w.taps(), w.channels, scratch);
+  const DepthwiseBackward pass{w,           args.weight, read_y_grad,        read_x, write_x_grad,
+                               {x, x_grad}, {y_grad},    x ? &sums : nullptr};
+  workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) { slide(pass, tasks[index], own); });
+  if (args.weight_grad == nullptr) return;
+  fill(args.weight_grad, w.taps() * w.channels, 0);
+  add_weight_sums(sums, w, args.weight_grad, workspace_);
+}
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

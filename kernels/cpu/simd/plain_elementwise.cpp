@@ -1,0 +1,263 @@
+// The plain kernels that touch each number once or twice. Memory sets their speed, so all they need is threads, and
+// vectors enough to keep up with it.
+#include <numeric>
+
+#include "effnet/kernels/cpu/simd/activation.h"
+#include "effnet/kernels/cpu/simd/kernels.h"
+#include "effnet/kernels/cpu/simd/norm.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace effnet::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kElementsPerTask = 32 * 1024;
+
+// Calls visit(index, lanes) for each vector of a flat array, on all threads.
+template <class Visit>
+void for_each_element(int64_t count, Workspace& workspace, const Visit& visit) {
+  workspace.for_each_range(count, kElementsPerTask, [&](Range part) {
+    const Visit local = visit;  // stores cannot alias a copy, so its captures stay in registers
+    for_each_vector(part, local);
+  });
+}
+
+HWY_INLINE Vector larger(Vector a, Vector b) { return IfThenElse(Or(a > b, IsNaN(a)), a, b); }
+
+template <Binary kOp>
+HWY_INLINE Vector combine(Vector a, Vector b) {
+  if constexpr (kOp == Binary::add) return a + b;
+  if constexpr (kOp == Binary::subtract) return a - b;
+  if constexpr (kOp == Binary::multiply) return a * b;
+  if constexpr (kOp == Binary::divide) return a / b;
+  if constexpr (kOp == Binary::max) return larger(a, b);
+  return IfThenElseZero(a == b, splat(1));
+}
+
+// Calls visit(index, its offsets, length) for runs along the walk's last axis, on all threads.
+void for_each_run(const Walk& walk, Workspace& workspace, Callback<void(int64_t, Walk::Offsets, int64_t)> visit) {
+  const int last = walk.rank - 1, before = std::max(last - 1, 0);
+  const int64_t length = walk.size[last];
+  workspace.for_each_range(walk.count(), kElementsPerTask, [&](Range part) {
+    // Walk::offsets() divides, so it is asked only at the ends of the last two axes.
+    Walk::Offsets start{};
+    int64_t rows_left = 0;
+    for_each_sample(part, length, [&](int64_t row, Range run) {
+      if (rows_left-- > 0) {
+        start = {start.first + walk.first_stride[before], start.second + walk.second_stride[before]};
+      } else {
+        start = walk.offsets(row * length);
+        rows_left = walk.size[before] - 1 - row % walk.size[before];
+      }
+      const int64_t skipped = run.begin - row * length;
+      visit(run.begin,
+            {start.first + skipped * walk.first_stride[last], start.second + skipped * walk.second_stride[last]},
+            run.size());
+    });
+  });
+}
+
+template <Binary kOp>
+void combine_all(const Walk& walk, const float* all_a, const float* all_b, float* all_y, Workspace& workspace) {
+  const int64_t a_step = walk.first_stride[walk.rank - 1], b_step = walk.second_stride[walk.rank - 1];
+  for_each_run(walk, workspace, [&](int64_t index, Walk::Offsets at, int64_t length) {
+    const float *a = all_a + at.first, *b = all_b + at.second;
+    float* y = all_y + index;
+    if ((a_step | b_step) != 1) {
+      for (int64_t i = 0; i < length; ++i) y[i] = evaluate(kOp, a[i * a_step], b[i * b_step]);
+      return;
+    }
+    for_each_vector({0, length}, [=](int64_t i, auto lanes) {
+      const Vector first = a_step == 1 ? lanes.load(a + i) : splat(*a);
+      lanes.store(combine<kOp>(first, b_step == 1 ? lanes.load(b + i) : splat(*b)), y + i);
+    });
+  });
+}
+
+// y[column] = the sum or the largest of the rows. Sums are taken in short blocks, which keeps their rounding small.
+template <Binary kOp>
+void reduce_rows(Input x, int64_t rows, Range columns, float* y) {
+  constexpr int64_t kBlock = 16;
+  for (int64_t first = 0; first < rows; first += kBlock) {
+    for_each_vector(columns, [&](int64_t c, auto lanes) {
+      const Column values{x.from(first, c), lanes};
+      Vector total = values[0];
+      for (int64_t row = 1; row < std::min(kBlock, rows - first); ++row) total = combine<kOp>(total, values[row]);
+      lanes.store(first == 0 ? total : combine<kOp>(lanes.load(y + c), total), y + c);
+    });
+  }
+}
+
+// A long axis is cut into chunks, whose results are then reduced in the same way.
+template <Binary kOp>
+void reduce_all(const Reduce& args, Workspace& workspace) {
+  constexpr int64_t kLongest = 1024, kColumnsPerTask = 1024;
+  const Split chunks{{0, args.length}, kLongest}, groups{{0, args.inner}, kColumnsPerTask};
+  Scratch scratch(workspace);
+  float* y = chunks.count() == 1 ? args.y : scratch.take(args.outer * chunks.count() * args.inner);
+  const int64_t piece_size = std::min(args.length, kLongest) * std::min(args.inner, kColumnsPerTask);
+  const int64_t pieces = args.outer * chunks.count() * groups.count();
+  workspace.for_each_range(pieces, ceil_div(kElementsPerTask, piece_size), [&](Range some) {
+    for (int64_t piece = some.begin; piece < some.end; ++piece) {
+      const int64_t result = piece / groups.count();
+      const Range rows = chunks[result % chunks.count()];
+      const Input x = Input{args.x, args.inner}.from(result / chunks.count() * args.length + rows.begin);
+      if (args.inner > 1) {
+        reduce_rows<kOp>(x, rows.size(), groups[piece % groups.count()], y + result * args.inner);
+        continue;
+      }
+      double total = x.data[0];
+      for (int64_t i = 1; i < rows.size(); ++i) {
+        total = kOp == Binary::add ? total + x.data[i] : kernels::larger(total, x.data[i]);
+      }
+      y[result] = static_cast<float>(total);
+    }
+  });
+  if (chunks.count() > 1) reduce_all<kOp>({args.op, args.outer, chunks.count(), args.inner, y, args.y}, workspace);
+}
+
+// With the rule's kind a constant, the compiler turns the scalar formula into vector code.
+template <UpdateKind kKind>
+void update_range(const Update& args, Range part) {
+  UpdateRule rule = args.rule;
+  rule.kind = kKind;
+  const UpdateState state = *args.state;
+  const float* gradients = args.gradients;
+  float *weights = args.weights, *first = args.first, *second = args.second;
+  for (const Range run : {part & Range{0, args.decayed}, part & Range{args.decayed, args.count}}) {
+    const float decay = run.begin < args.decayed ? rule.weight_decay : 0;
+#pragma omp simd
+    for (int64_t i = run.begin; i < run.end; ++i) {
+      float weight = weights[i], average = first[i], square = kKind == UpdateKind::sgd ? 0 : second[i];
+      update_weight(rule, state, decay, gradients[i], weight, average, square);
+      weights[i] = weight;
+      first[i] = average;
+      if constexpr (kKind != UpdateKind::sgd) second[i] = square;
+    }
+  }
+}
+
+double sum_of_squares(const float* x, int64_t count, Workspace& workspace) {
+  const Split parts{{0, count}, kElementsPerTask};
+  Scratch scratch(workspace);
+  auto* sums = scratch.take<double>(parts.count());
+  workspace.for_each(parts.count(), [&](int64_t index, Workspace& /*own*/) {
+    const Range part = parts[index];
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = part.begin; i < part.end; ++i) sum += double{x[i]} * x[i];
+    sums[index] = sum;
+  });
+  return std::accumulate(sums, sums + parts.count(), 0.0);
+}
+
+}  // namespace
+
+void Plain::fill(float* y, int64_t count, float value) {
+  workspace_.for_each_range(count, kElementsPerTask, [=](Range part) {
+    for_each_vector(part, [=](int64_t i, auto lanes) { lanes.store(splat(value), y + i); });
+  });
+}
+
+void Plain::accumulate(ConstView x, View y, int64_t count) {
+  if (y.dtype != DType::f32) return reference::Plain::accumulate(x, y, count);
+  workspace_.for_each_range(count, kElementsPerTask, [&](Range part) {
+    add_scaled(1, x.as<float>() + part.begin, y.as<float>() + part.begin, part.size());
+  });
+}
+
+void Plain::affine(const float* x, float* y, int64_t count, float scale, float shift) {
+  for_each_element(count, workspace_, [=](int64_t i, auto lanes) {
+    lanes.store(MulAdd(splat(scale), lanes.load(x + i), splat(shift)), y + i);
+  });
+}
+
+void Plain::unary(Unary op, const float* x, float* y, int64_t count) {
+  const auto apply = [&](auto function) {
+    for_each_element(count, workspace_,
+                     [=](int64_t i, auto lanes) { lanes.store(function(lanes.load(x + i)), y + i); });
+  };
+  if (op == Unary::relu) return apply([](Vector value) { return larger(value, zero()); });
+  if (op == Unary::silu) return apply([](Vector value) { return silu(value); });
+  if (op == Unary::sigmoid) return apply([](Vector value) { return sigmoid(value); });
+  workspace_.for_each_range(count, kElementsPerTask, [&](Range part) {
+    reference::Plain::unary(op, x + part.begin, y + part.begin, part.size());
+  });
+}
+
+void Plain::unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) {
+  const auto apply = [&](auto slope) {
+    for_each_element(count, workspace_, [=](int64_t i, auto lanes) {
+      lanes.store(slope(lanes.load(x + i)) * lanes.load(y_grad + i), x_grad + i);
+    });
+  };
+  if (op == Unary::relu) return apply([](Vector value) { return IfThenElseZero(value > zero(), splat(1)); });
+  if (op == Unary::silu) return apply([](Vector value) { return silu_with_slope(value).slope; });
+  if (op == Unary::sigmoid) return apply([](Vector value) { return sigmoid(value) * sigmoid(Neg(value)); });
+  workspace_.for_each_range(count, kElementsPerTask, [&](Range part) {
+    reference::Plain::unary_backward(op, x + part.begin, y_grad + part.begin, x_grad + part.begin, part.size());
+  });
+}
+
+void Plain::binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) {
+  switch (op) {
+    case Binary::add: return combine_all<Binary::add>(walk, a, b, y, workspace_);
+    case Binary::subtract: return combine_all<Binary::subtract>(walk, a, b, y, workspace_);
+    case Binary::multiply: return combine_all<Binary::multiply>(walk, a, b, y, workspace_);
+    case Binary::divide: return combine_all<Binary::divide>(walk, a, b, y, workspace_);
+    case Binary::max: return combine_all<Binary::max>(walk, a, b, y, workspace_);
+    case Binary::equal: return combine_all<Binary::equal>(walk, a, b, y, workspace_);
+  }
+}
+
+void Plain::rearrange(const Walk& walk, const float* x, float* y) {
+  const int64_t x_step = walk.first_stride[walk.rank - 1], y_step = walk.second_stride[walk.rank - 1];
+  for_each_run(walk, workspace_, [&](int64_t /*index*/, Walk::Offsets at, int64_t length) {
+    if (x_step == 1 && y_step == 1) {
+      std::copy_n(x + at.first, length, y + at.second);
+    } else {
+      for (int64_t i = 0; i < length; ++i) y[at.second + i * y_step] = x[at.first + i * x_step];
+    }
+  });
+}
+
+void Plain::reduce(const Reduce& args) {
+  args.op == Reduction::sum ? reduce_all<Binary::add>(args, workspace_) : reduce_all<Binary::max>(args, workspace_);
+}
+
+void Plain::batch_norm(Extent extent, const Norm& norm, const float* x, float* y) {
+  settle_norm({extent, norm, x}, workspace_);
+  apply_norm({extent, norm, x}, nullptr, y, workspace_);
+}
+
+void Plain::batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad, float* x_grad) {
+  norm_backward({extent, norm, x}, y_grad, x_grad, workspace_);
+}
+
+void Plain::augment(const Augment& args) {
+  constexpr int64_t kLinesPerTask = 16;
+  workspace_.for_each_range(int64_t{args.batch} * args.height, kLinesPerTask, [&](Range lines) {
+    const Augment local = args;
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      const int n = line / local.height, row = line % local.height;
+      const ImageTransform transform = local.transforms[n];
+      for (int column = 0; column < local.width; ++column) augment_pixel(local, transform, n, row, column);
+    }
+  });
+}
+
+void Plain::update(const Update& args) {
+  begin_update(args.rule, *args.state, sum_of_squares(args.gradients, args.count, workspace_));
+  if (is_refused(*args.state)) return;
+  workspace_.for_each_range(args.count, kElementsPerTask, [&](Range part) {
+    switch (args.rule.kind) {
+      case UpdateKind::sgd: return update_range<UpdateKind::sgd>(args, part);
+      case UpdateKind::adam: return update_range<UpdateKind::adam>(args, part);
+      case UpdateKind::adamw: return update_range<UpdateKind::adamw>(args, part);
+      case UpdateKind::rmsprop: return update_range<UpdateKind::rmsprop>(args, part);
+      case UpdateKind::rmsprop_tf: return update_range<UpdateKind::rmsprop_tf>(args, part);
+    }
+  });
+}
+
+}  // namespace effnet::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,123 @@
+#include "effnet/kernels/cpu/workspace.h"
+
+#include <omp.h>
+
+#include <cstring>
+#include <exception>
+
+#include "effnet/kernels/error.h"
+#include "effnet/kernels/system.h"
+
+namespace effnet::kernels::cpu {
+namespace {
+
+constexpr int64_t kFloatsInLine = kAlignment / sizeof(float);
+
+// Sets this thread's floating-point unit to flush denormals, until the end of the scope.
+class FlushDenormals {
+ public:
+  FlushDenormals() { write(before_ | kFlush); }
+  ~FlushDenormals() { write(before_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+#if defined(__x86_64__)
+  static constexpr uint64_t kFlush = 1 << 15 | 1 << 6;  // MXCSR's "flush to zero" and "denormals are zero"
+  static uint64_t read() { return __builtin_ia32_stmxcsr(); }
+  static void write(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+#elif defined(__aarch64__)
+  static constexpr uint64_t kFlush = 1 << 24;  // FPCR's "flush to zero"
+  static uint64_t read() {
+    uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+  static constexpr uint64_t kFlush = 0;
+  static uint64_t read() { return 0; }
+  static void write(uint64_t /*mode*/) {}
+#endif
+
+  uint64_t before_ = read();
+};
+
+}  // namespace
+
+int Workspace::threads() const { return is_task_ ? 1 : thread_count(); }
+
+size_t Workspace::bytes() const {
+  size_t total = 0;
+  for (const Block& block : blocks_) total += block.get_deleter().bytes;
+  for (const auto& worker : workers_) total += worker->bytes();
+  return total;
+}
+
+void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task) {
+  if (is_task_) {
+    for (int64_t index = 0; index < count; ++index) task(index, *this);
+    return;
+  }
+  // The team keeps its size however few the tasks are, because OpenMP ends the threads that a smaller team leaves out.
+  const int team = count > 1 ? threads() : 1;
+  while (std::ssize(workers_) < team) workers_.emplace_back(std::make_unique<Workspace>())->is_task_ = true;
+
+  // Threads take tasks as they become free, which suits processors with fast and slow cores.
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(team) if (team > 1)
+  {
+    const FlushDenormals flush;
+    Workspace& own = *workers_[omp_get_thread_num()];
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t index = 0; index < count; ++index) {
+      try {
+        task(index, own);
+      } catch (...) {
+#pragma omp critical
+        failure = std::current_exception();
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Workspace::for_each_range(int64_t count, int64_t step, Callback<void(Range)> task) {
+  const Split parts{{0, count}, step};
+  for_each(parts.count(), [&](int64_t part, Workspace& /*own*/) { task(parts[part]); });
+}
+
+void Workspace::Release::operator()(char* pages) const { release_pages(pages, bytes); }
+
+void* Workspace::push(size_t bytes) {
+  bytes = round_up(bytes, kAlignment);
+  const auto size = [&](size_t block) { return blocks_[block].get_deleter().bytes; };
+  if (top_.offset > 0 && top_.offset + bytes > size(top_.block)) top_ = {top_.block + 1, 0};
+  if (top_.block == blocks_.size()) blocks_.emplace_back(nullptr, Release{0});
+  // Nothing lives in the top block if it is too small, so a larger one can take its place.
+  if (size(top_.block) < bytes) {
+    constexpr size_t kGrain = size_t{4} << 20;
+    const size_t wanted = round_up(bytes, kGrain);
+    void* pages = wanted == kGrain || wanted <= available_memory() ? allocate_pages(wanted) : nullptr;
+    if (pages == nullptr) throw OutOfMemory("out of memory: " + std::to_string(wanted >> 20) + " MiB more were needed");
+    blocks_[top_.block] = Block(static_cast<char*>(pages), Release{wanted});
+  }
+  char* memory = blocks_[top_.block].get() + top_.offset;
+  top_.offset += bytes;
+  return memory;
+}
+
+float* Scratch::zeros(int64_t count) {
+  constexpr int64_t kFloatsPerTask = 1 << 16;
+  float* memory = take(count);
+  workspace_.for_each_range(count, kFloatsPerTask,
+                            [&](Range part) { std::memset(memory + part.begin, 0, part.size() * sizeof(float)); });
+  return memory;
+}
+
+Output Scratch::tile(int64_t rows, int64_t columns) {
+  const int64_t stride = (ceil_div(columns, kFloatsInLine) | 1) * kFloatsInLine;
+  return {take(rows * stride), stride};
+}
+
+}  // namespace effnet::kernels::cpu

@@ -1,0 +1,1 @@
+effnet_test(cpu effnet_kernel_cases effnet_cpu)

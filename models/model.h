@@ -43,7 +43,7 @@ struct NewModelOptions {
   Architecture architecture;
   std::vector<std::string> classes;
   std::string weights;  // a source; empty for the backbone's default weights, or kNoWeights for random ones
-  uint64_t seed = 0;
+  uint64_t seed = 0;    // of the random weights; it restarts the CPU's random numbers
   Progress progress;
 };
 

@@ -1,25 +1,28 @@
-// The backbones that have names. A new family adds its rows to known_backbones() and nothing elsewhere.
+// The backbones that have names. A new family needs a Backbone and its rows in known_backbones().
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "effnet/models/architecture.h"
-#include "effnet/tensor/random.h"
 
 namespace effnet {
 
 class Backbone;
 
+constexpr const char* kDefaultBackbone = "efficientnet_b0";
+
 struct KnownBackbone {
   std::string name;     // timm's
   std::string weights;  // the hub name of the default weights; empty if none are published
   int size = 0;         // the input that those were trained on
-  double crop_fraction = 0;
+  double crop_fraction = 1;
+  double width = 1, depth = 1;
   float dropout = 0;  // what its authors put before the classifier
-  std::unique_ptr<Backbone> (*make)(const Architecture&, Random&) = nullptr;
+  std::function<std::shared_ptr<Backbone>(const Architecture&)> make;
 };
 
 const std::vector<KnownBackbone>& known_backbones();
@@ -28,5 +31,10 @@ const std::vector<KnownBackbone>& known_backbones();
 const KnownBackbone* find_backbone(std::string_view name);
 // Throws a UsageError that lists the names.
 const KnownBackbone& known_backbone(std::string_view name);
+
+// Whether the weights of one's backbone fit the other's. Their padding and epsilon may differ.
+bool same_backbone_tensors(const Architecture& a, const Architecture& b);
+// "efficientnet_b0", or "efficientnet_b0 at width 0.5 and depth 1".
+std::string backbone_title(const Architecture& architecture);
 
 }  // namespace effnet

@@ -1,0 +1,29 @@
+#include "effnet/models/classifier.h"
+
+#include "effnet/models/registry.h"
+
+namespace effnet {
+
+Classifier::Classifier(Architecture architecture) : architecture_(std::move(architecture)) {
+  validate(architecture_);
+  const KnownBackbone& known = known_backbone(architecture_.backbone);
+  if (architecture_.size == 0) architecture_.size = known.size;
+  backbone_ = add("", known.make(architecture_));
+  head_ = add("", Head({.channels = backbone_->channels(),
+                        .map_size = backbone_->map_size(architecture_.size),
+                        .classes = architecture_.classes,
+                        .config = architecture_.head}));
+}
+
+Tensor Classifier::forward(const Tensor& images) {
+  if (architecture_.head.pooling == HeadConfig::Pooling::average) return head_->from_pooled(backbone_->pooled(images));
+  return head_(backbone_(images));
+}
+
+Tensor Classifier::probabilities(const Tensor& logits) const {
+  if (architecture_.output == Architecture::Output::softmax) return softmax(logits);
+  // The softmax of log sigmoid(x) = min(x, 0) + log sigmoid(|x|). The sigmoids themselves could all round to 0.
+  return softmax(log(sigmoid(abs(logits))) - relu(-logits));
+}
+
+}  // namespace effnet

@@ -1,0 +1,53 @@
+#include "effnet/models/head.h"
+
+#include <fmt/core.h>
+
+#include "effnet/kernels/error.h"
+#include "effnet/layers/batch_norm.h"
+#include "effnet/layers/dropout.h"
+#include "effnet/layers/pool.h"
+
+namespace effnet {
+namespace {
+
+int pooled_width(const Head::Options& options) {
+  if (options.config.pooling != HeadConfig::Pooling::window) return options.channels;
+  const int side = options.map_size / options.config.window;
+  if (side == 0) {
+    throw UsageError(
+        fmt::format("the head pools windows of {0} x {0}, but the feature maps are only {1} x {1}. Choose "
+                    "a larger input size or another pooling",
+                    options.config.window, options.map_size));
+  }
+  return side * side * options.channels;
+}
+
+}  // namespace
+
+Head::Head(const Options& options) : config_(options.config) {
+  int width = pooled_width(options);
+  for (size_t i = 0; i < config_.hidden.size(); ++i) {
+    layers_->append(Linear({.in = width, .out = config_.hidden[i]}), fmt::format("{}.dense", i));
+    width = config_.hidden[i];
+    finish_layer(fmt::format("{}.", i), width);
+  }
+  if (config_.hidden.empty()) finish_layer("", width);
+  // Random logits would send large, meaningless gradients into a trained backbone during the first steps.
+  classifier_ = add("classifier", Linear({.in = width, .out = options.classes, .start_at_zero = true}));
+}
+
+void Head::finish_layer(const std::string& prefix, int width) {
+  if (config_.batch_norm) layers_->append(BatchNorm({.channels = width}), prefix + "norm");
+  if (config_.batch_norm || !config_.hidden.empty()) {
+    layers_->append(Lambda(config_.activation == HeadConfig::Activation::relu ? relu : silu), prefix + "activation");
+  }
+  layers_->append(Dropout(config_.dropout), prefix + "dropout");
+}
+
+Tensor Head::pool(const Tensor& maps) const {
+  if (config_.pooling == HeadConfig::Pooling::average) return global_average_pool(maps);
+  if (config_.pooling == HeadConfig::Pooling::max) return global_max_pool(maps);
+  return flatten(average_pool(maps, {.kernel = config_.window, .stride = config_.window, .padding = Padding::none}));
+}
+
+}  // namespace effnet

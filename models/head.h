@@ -1,0 +1,32 @@
+// The part of a classifier that is new in transfer learning: from feature maps to logits, as a HeadConfig describes.
+#pragma once
+
+#include "effnet/layers/linear.h"
+#include "effnet/models/architecture.h"
+
+namespace effnet {
+
+// The last layer has timm's name, `classifier`. Those before it are head.0.dense, head.0.norm, head.1.dense, ...
+class Head : public Module {
+ public:
+  struct Options {
+    int channels, map_size, classes;
+    HeadConfig config;
+  };
+
+  explicit Head(const Options& options);
+
+  // From [batch][height][width][channels].
+  Tensor forward(const Tensor& maps) override { return from_pooled(pool(maps)); }
+  Tensor pool(const Tensor& maps) const;
+  Tensor from_pooled(const Tensor& features) { return classifier_(layers_(features)); }
+
+ private:
+  void finish_layer(const std::string& prefix, int width);
+
+  HeadConfig config_;
+  Child<Sequential> layers_ = add("head", Sequential());
+  Child<Linear> classifier_;
+};
+
+}  // namespace effnet

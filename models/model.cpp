@@ -1,0 +1,162 @@
+#include "effnet/models/model.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "effnet/kernels/error.h"
+#include "effnet/models/imagenet_classes.h"
+#include "effnet/models/registry.h"
+#include "effnet/models/source.h"
+
+namespace effnet {
+namespace {
+
+// Within a small factor, and without building anything.
+double rough_value_count(const Architecture& architecture) {
+  const KnownBackbone& known = known_backbone(architecture.backbone);
+  const double width = architecture.width.value_or(known.width), depth = architecture.depth.value_or(known.depth);
+  double count = 4e6 * width * width * std::max(depth, 0.5), inputs = std::max(1280 * width, 8.0);
+  if (architecture.head.pooling == HeadConfig::Pooling::window) {
+    const int side = kernels::ceil_div(architecture.size, 32) / architecture.head.window;
+    inputs *= side * side;
+  }
+  for (const int outputs : architecture.head.hidden) {
+    count += inputs * outputs;
+    inputs = outputs;
+  }
+  return count + inputs * architecture.classes;
+}
+
+// A few bytes of description could otherwise have a network of gigabytes built, only to find its tensors missing.
+void refuse_inflated(const WeightSource& source, const Architecture& architecture) {
+  validate(architecture);
+  double held = 0;
+  for (const auto& [name, entry] : source.file.entries()) held += static_cast<double>(element_count(entry.shape));
+  const double claimed = rough_value_count(architecture);
+  if (claimed < std::max(3e7, 4 * held)) return;
+  throw Error(fmt::format("{} is described as a network of about {:.0f} million values, but holds only {:.0f}",
+                          source.file.path().string(), claimed / 1e6, held));
+}
+
+enum class Part : uint8_t { whole, backbone };
+
+// One tensor at a time, so that the file is never in memory as a whole. Errors use the file's own names.
+void load_weights(WeightSource& source, Classifier& network, Part part) {
+  std::vector<Parameter> wanted = part == Part::whole ? network.tensors() : network.backbone().tensors();
+  std::vector<std::string> names;
+  names.reserve(wanted.size());
+  for (const Parameter& parameter : wanted) names.push_back(parameter.name);
+  const std::map<std::string, std::string> names_in_file = translate_names(names, source.naming);
+  const auto fail = [&](const std::string& name, const std::string& problem) {
+    throw Error(fmt::format("{}: tensor {:.200} {} (the model is {})", source.file.path().string(), name, problem,
+                            backbone_title(network.architecture())));
+  };
+
+  std::set<std::string_view> used;
+  for (Parameter& parameter : wanted) {
+    const std::string& name = names_in_file.at(parameter.name);
+    if (!source.file.entries().contains(name)) fail(name, "is missing");
+    const Tensor stored = source.file.read(name);
+    if (stored.shape() != parameter.file_shape()) {
+      fail(name,
+           fmt::format("has the shape {} instead of {}", to_string(stored.shape()), to_string(parameter.file_shape())));
+    }
+    if (stored.dtype() != DType::f32) fail(name, "holds integers instead of floating-point numbers");
+    parameter.tensor.copy_from(parameter.from_file_layout(stored));
+    used.insert(name);
+  }
+  for (const auto& [name, entry] : source.file.entries()) {
+    const bool of_old_head = part == Part::backbone && (name.starts_with("classifier.") || name.starts_with("head."));
+    if (!used.contains(name) && !of_old_head && !name.ends_with(".num_batches_tracked")) {
+      fail(name, "has no place in the model");
+    }
+  }
+}
+
+std::vector<std::string> default_class_names(int count) {
+  if (count == kImageNetClasses) return imagenet_classes();
+  std::vector<std::string> numbers(count);
+  for (int i = 0; i < count; ++i) numbers[i] = std::to_string(i);
+  return numbers;
+}
+
+// Without values, for load_weights() to fill.
+std::shared_ptr<Classifier> unset_network(const Architecture& architecture) {
+  const SkipInitialization unset;
+  return std::make_shared<Classifier>(architecture);
+}
+
+}  // namespace
+
+Model open_model(const std::string& source, const OpenOptions& options) {
+  WeightSource weights = open_source(source, {.expected = {options.backbone}, .progress = options.progress});
+  auto& [architecture, classes, preprocessing] = weights.description;
+  architecture.size = preprocessing.size;
+  if (architecture.classes == 0) {
+    throw Error(fmt::format("{} has no tensor {}, so it can only be fine-tuned (with --weights)", source,
+                            translate_names({"classifier.weight"}, weights.naming).begin()->second));
+  }
+  try {
+    validate(architecture);
+    if (classes.empty()) classes = default_class_names(architecture.classes);
+    validate(weights.description);
+  } catch (const UsageError& error) {
+    throw Error(fmt::format("{}: {}", source, error.what()));
+  }
+  refuse_inflated(weights, architecture);
+
+  Model model{unset_network(architecture), classes, preprocessing};
+  load_weights(weights, *model.network, Part::whole);
+  model.network->eval();
+  return model;
+}
+
+Model new_model(const NewModelOptions& options) {
+  ModelDescription description{options.architecture, options.classes};
+  auto& [architecture, classes, preprocessing] = description;
+  const bool chosen = !architecture.backbone.empty() || architecture.width || architecture.depth;
+  if (architecture.backbone.empty()) architecture.backbone = kDefaultBackbone;
+  architecture.classes = static_cast<int>(classes.size());
+  validate(architecture);  // before any download
+  const KnownBackbone& known = known_backbone(architecture.backbone);
+  preprocessing.size = known.size;
+
+  std::optional<WeightSource> weights;
+  if (options.weights != kNoWeights) {
+    // A default is always the hub's, whatever lies in the current folder.
+    const bool is_default = options.weights.empty();
+    if (is_default && (known.weights.empty() || !same_backbone_tensors(architecture, {known.name}))) {
+      throw UsageError(fmt::format(
+          "no weights are published for {}. Choose {}, or pass --weights (none trains from "
+          "scratch)",
+          backbone_title(architecture), known.weights.empty() ? "tf_" + known.name : "one of B0 to B7 as it is"));
+    }
+    weights = open_source(is_default ? std::string(kHubPrefix) + known.weights : options.weights,
+                          {chosen ? architecture : Architecture(), /*backbone_only=*/true, options.progress});
+    const Architecture& found = weights->description.architecture;
+    refuse_inflated(*weights, {.backbone = found.backbone, .width = found.width, .depth = found.depth, .classes = 2});
+    architecture.backbone = found.backbone;
+    architecture.width = found.width;
+    architecture.depth = found.depth;
+    if (!architecture.epsilon) architecture.epsilon = found.epsilon;
+    preprocessing = weights->description.preprocessing;
+    preprocessing.fit = Fit::squash;
+    preprocessing.crop_fraction = 1;
+  }
+  if (architecture.size == 0) architecture.size = preprocessing.size;
+  preprocessing.size = architecture.size;
+  validate(description);
+
+  Device::cpu().seed(options.seed);
+  Model model{std::make_shared<Classifier>(architecture), classes, preprocessing};
+  if (weights) load_weights(*weights, *model.network, Part::backbone);
+  return model;
+}
+
+void save_model(const Model& model, const std::filesystem::path& file) {
+  const Metadata metadata = to_metadata({model.network->architecture(), model.classes, model.preprocessing});
+  write_safetensors(file, model.network->state(), metadata);
+}
+
+}  // namespace effnet

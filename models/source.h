@@ -1,0 +1,33 @@
+// From what a user names as a source of weights (see model.h) to an open file and what is known about it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "effnet/models/description.h"
+#include "effnet/models/tensor_names.h"
+#include "effnet/tensor/files.h"
+#include "effnet/tensor/safetensors.h"
+
+namespace effnet {
+
+// Before a hub name, says that it is no path.
+constexpr std::string_view kHubPrefix = "hf-hub:";
+
+struct WeightSource {
+  SafetensorsFile file;
+  Naming naming = Naming::timm;
+  // Not yet validated: weights without a usable head still serve for fine-tuning.
+  ModelDescription description;
+};
+
+struct SourceOptions {
+  Architecture expected;       // unless its backbone is empty, the weights must fit that
+  bool backbone_only = false;  // neither the head nor the evaluation crop will be used
+  Progress progress;
+};
+
+// The description comes from the file's metadata, else from config.json, else from the tensors' names and shapes.
+WeightSource open_source(const std::string& source, const SourceOptions& options);
+
+}  // namespace effnet

@@ -43,7 +43,7 @@ struct Measure {
   enum Kind { share, area, ratio } kind = share;
 };
 
-inline constexpr std::array<Measure, 12> measures = {{
+inline constexpr std::array<Measure, 12> kMeasures = {{
     {&Scores::accuracy, "accuracy", "Accuracy"},
     {&Scores::sensitivity, "sensitivity", "Sensitivity (recall)"},
     {&Scores::specificity, "specificity", "Specificity"},

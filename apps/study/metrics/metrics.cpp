@@ -1,0 +1,292 @@
+#include "effnet/apps/study/metrics/metrics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+
+#include "effnet/apps/study/metrics/intervals.h"
+#include "effnet/apps/study/metrics/scores.h"
+#include "effnet/kernels/error.h"
+#include "effnet/kernels/formulas/random.h"
+
+namespace effnet::metrics {
+namespace {
+
+constexpr int kReliabilityBins = 10;
+// Resampling the areas costs images x classes x resamples. Past this they have their formulas' intervals alone.
+constexpr double kMostAreaWork = 1e9;
+
+// What the figures need of one image, worked out once for all resamples.
+struct Digest {
+  int32_t label, predicted, bin;
+  // Whether the positive class's probability reaches the threshold.
+  bool flagged;
+  double confidence, loss;
+};
+
+Digest digest_of(const Predictions& predictions, int64_t row, std::optional<int> positive) {
+  const Case& known = predictions[row];
+  const std::span<const float> probabilities = predictions.probabilities(row);
+  const double sum = std::accumulate(probabilities.begin(), probabilities.end(), 0.0);
+  // Sigmoid outputs are scaled to sum to 1. Softmax outputs are left alone, lest rounding move one to another bin.
+  const auto share = [&](int c) {
+    if (sum == 0) return 1.0 / predictions.class_count();
+    return std::min(probabilities[c] / (std::abs(sum - 1) < 1e-4 ? 1 : sum), 1.0);
+  };
+  const double confidence = share(predictions.predicted(row));
+  return {.label = known.label,
+          .predicted = predictions.predicted(row),
+          .bin = static_cast<int32_t>(std::ceil(confidence * kReliabilityBins)) - 1,
+          .flagged = positive && known.threshold && probabilities[*positive] >= *known.threshold,
+          .confidence = confidence,
+          .loss = -std::log(std::max<double>(share(known.label), std::numeric_limits<float>::epsilon()))};
+}
+
+Counts counts_from(int64_t both, int64_t positives, int64_t flagged, int64_t all) {
+  return {.true_positives = both,
+          .false_positives = flagged - both,
+          .false_negatives = positives - both,
+          .true_negatives = all - positives - flagged + both};
+}
+
+// The macro and the weighted average.
+std::pair<Scores, Scores> averages(std::span<const ClassMetrics> classes) {
+  std::vector<double> sizes;
+  for (const ClassMetrics& one : classes) sizes.push_back(static_cast<double>(one.counts.positives()));
+  return {average(classes, std::vector(classes.size(), 1.0)), average(classes, sizes)};
+}
+
+std::vector<Estimate*> estimates_in(Metrics& metrics) {
+  std::vector<Estimate*> all = {&metrics.accuracy, &metrics.log_loss, &metrics.calibration_error};
+  const auto add = [&](Scores& scores) {
+    for (const Measure& measure : kMeasures) all.push_back(&(scores.*measure.member));
+  };
+  for (ClassMetrics& one : metrics.by_class) add(one.scores);
+  add(metrics.macro);
+  add(metrics.weighted);
+  if (metrics.at_threshold) add(metrics.at_threshold->scores);
+  return all;
+}
+
+class Evaluator {
+ public:
+  Evaluator(const Predictions& predictions, const Options& options)
+      : predictions_(predictions), options_(options), groups_(predictions) {
+    if (!options.positive.empty()) positive_ = predictions.class_named(options.positive);
+    has_threshold_ = positive_ && !predictions.empty();
+    for (int64_t row = 0; row < predictions.size(); ++row) {
+      rows_.push_back(digest_of(predictions, row, positive_));
+      has_threshold_ &= predictions[row].threshold.has_value();
+    }
+  }
+
+  Metrics run() {
+    rank_classes();
+    Metrics metrics = figures(std::vector<int32_t>(rows_.size(), 1), [&](int c) { return ranked_[c].areas; });
+    describe(metrics);
+    if (options_.resamples > 0 && !rows_.empty()) {
+      bootstrap(metrics);
+      widen_all(metrics);
+    }
+    metrics.misclassification_rate = complement(metrics.accuracy);
+    metrics.balanced_accuracy = metrics.macro.sensitivity;
+    metrics.weighted.sensitivity = metrics.accuracy;  // the same figure, so the same interval
+    return metrics;
+  }
+
+ private:
+  struct Ranked {
+    Areas areas;
+    Curve roc, precision_recall;
+    std::optional<Ranking> ranking;  // kept if the areas are resampled
+  };
+
+  void rank_classes() {
+    const int classes = predictions_.class_count();
+    const bool keep = static_cast<double>(rows_.size()) * classes * options_.resamples <= kMostAreaWork;
+    const double tolerance = classes <= 20 ? 0.002 : 0.05;
+    ranked_.resize(classes);
+#pragma omp parallel for if (is_large())
+    for (int c = 0; c < classes; ++c) {
+      Ranking ranking(predictions_, c);
+      ranked_[c] = {ranking.areas(), thin(ranking.roc(), tolerance), thin(ranking.precision_recall(), tolerance)};
+      if (keep) ranked_[c].ranking = std::move(ranking);
+    }
+  }
+
+  // The figures, without intervals, if row i counts weights[i] times.
+  Metrics figures(std::span<const int32_t> weights, const std::function<Areas(int)>& areas_of) const {
+    struct ClassSums {
+      int64_t right = 0, labelled = 0, predicted = 0;
+    };
+    struct BinSums {
+      int64_t count = 0, right = 0;
+      double confidence = 0;
+    };
+    std::vector<ClassSums> classes(predictions_.class_count());
+    std::array<BinSums, kReliabilityBins> bins;
+    int64_t count = 0, flagged = 0, rightly_flagged = 0;
+    double loss = 0;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      const Digest& row = rows_[i];
+      const int64_t weight = weights[i], right = weight * static_cast<int64_t>(row.label == row.predicted);
+      count += weight;
+      loss += static_cast<double>(weight) * row.loss;
+      classes[row.label].right += right;
+      classes[row.label].labelled += weight;
+      classes[row.predicted].predicted += weight;
+      bins[row.bin].count += weight;
+      bins[row.bin].right += right;
+      bins[row.bin].confidence += static_cast<double>(weight) * row.confidence;
+      if (row.flagged) {
+        flagged += weight;
+        if (row.label == positive_) rightly_flagged += weight;
+      }
+    }
+
+    Metrics metrics = {.count = count, .log_loss = {loss / static_cast<double>(count)}};
+    double right = 0, gaps = 0;
+    for (int b = 0; b < kReliabilityBins; ++b) {
+      const auto size = static_cast<double>(bins[b].count), hits = static_cast<double>(bins[b].right);
+      metrics.reliability.push_back({.low = static_cast<double>(b) / kReliabilityBins,
+                                     .high = (b + 1.0) / kReliabilityBins,
+                                     .count = bins[b].count,
+                                     .confidence = bins[b].confidence / size,
+                                     .accuracy = hits / size});
+      right += hits;
+      gaps += std::abs(bins[b].confidence - hits);
+    }
+    metrics.accuracy = {right / static_cast<double>(count)};
+    metrics.calibration_error = {gaps / static_cast<double>(count)};
+
+    metrics.by_class.reserve(classes.size());
+    for (size_t c = 0; c < classes.size(); ++c) {
+      const Counts counts = counts_from(classes[c].right, classes[c].labelled, classes[c].predicted, count);
+      metrics.by_class.push_back({counts, scores_of(counts, areas_of(static_cast<int>(c)))});
+    }
+    std::tie(metrics.macro, metrics.weighted) = averages(metrics.by_class);
+    if (has_threshold_) {
+      const Counts counts = counts_from(rightly_flagged, classes[*positive_].labelled, flagged, count);
+      metrics.at_threshold = AtThreshold{.counts = counts, .scores = scores_of(counts)};
+    }
+    return metrics;
+  }
+
+  // Adds what is not resampled.
+  void describe(Metrics& metrics) {
+    metrics.classes = predictions_.classes();
+    metrics.groups = groups_.count;
+    metrics.positive = positive_;
+    metrics.confusion.assign(ranked_.size(), std::vector<int64_t>(ranked_.size()));
+    for (const Digest& row : rows_) ++metrics.confusion[row.label][row.predicted];
+    for (size_t c = 0; c < ranked_.size(); ++c) {
+      metrics.by_class[c].roc = std::move(ranked_[c].roc);
+      metrics.by_class[c].precision_recall = std::move(ranked_[c].precision_recall);
+    }
+    if (!has_threshold_) return;
+    for (int64_t row = 1; row < predictions_.size(); ++row) {
+      if (predictions_[row].threshold != predictions_[0].threshold) return;
+    }
+    metrics.at_threshold->threshold = *predictions_[0].threshold;
+  }
+
+  void bootstrap(Metrics& metrics) const {
+    const std::vector<Estimate*> estimates = estimates_in(metrics);
+    const size_t resamples = options_.resamples;
+    std::vector<double> samples(estimates.size() * resamples);
+#pragma omp parallel for if (is_large())
+    for (size_t r = 0; r < resamples; ++r) {
+      const std::vector<int32_t> weights = resample(groups_, kernels::random_bits(options_.seed, r));
+      Metrics drawn =
+          figures(weights, [&](int c) { return ranked_[c].ranking ? ranked_[c].ranking->areas(weights) : Areas{}; });
+      const std::vector<Estimate*> values = estimates_in(drawn);
+      for (size_t e = 0; e < values.size(); ++e) samples[e * resamples + r] = values[e]->value;
+    }
+    for (size_t e = 0; e < estimates.size(); ++e) {
+      set_percentiles(*estimates[e], std::span(samples).subspan(e * resamples, resamples));
+    }
+  }
+
+  // Kish's effective number of the rows that `is_in` picks, if the m rows of a group all fare alike: (sum m)^2 / sum
+  // m^2.
+  template <class Predicate>
+  double independent_rows(const Predicate& is_in) const {
+    std::vector<int32_t> sizes(groups_.count);
+    double count = 0, squares = 0;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (!is_in(rows_[i])) continue;
+      count += 1;
+      squares += 2.0 * sizes[groups_.of_row[i]]++ + 1;
+    }
+    return count * count / squares;
+  }
+
+  template <class Predicate>
+  void widen_class(Scores& scores, const Counts& counts, int c, const Predicate& is_flagged) const {
+    widen(scores, counts, [&](Outcomes among) {
+      if (groups_.count == predictions_.size()) return static_cast<double>(count_of(counts, among));
+      return independent_rows(
+          [&](const Digest& row) { return (outcome(row.label == c, is_flagged(row)) & among) != 0; });
+    });
+  }
+
+  void widen_all(Metrics& metrics) const {
+    const double trials = is_defined(metrics.accuracy.low) ? static_cast<double>(metrics.count)
+                                                           : independent_rows([](const Digest&) { return true; });
+    cover(metrics.accuracy, wilson(metrics.accuracy.value, trials));
+    for (int c = 0; c < predictions_.class_count(); ++c) {
+      ClassMetrics& one = metrics.by_class[c];
+      widen_class(one.scores, one.counts, c, [&](const Digest& row) { return row.predicted == c; });
+    }
+    if (has_threshold_) {
+      AtThreshold& at = *metrics.at_threshold;
+      widen_class(at.scores, at.counts, *positive_, [](const Digest& row) { return row.flagged; });
+    }
+    const auto [macro, weighted] = averages(metrics.by_class);
+    for (const Measure& measure : kMeasures) {
+      cover(metrics.macro.*measure.member, macro.*measure.member);
+      cover(metrics.weighted.*measure.member, weighted.*measure.member);
+    }
+  }
+
+  // Whether threads are worth waking.
+  bool is_large() const { return predictions_.size() * predictions_.class_count() > 20'000; }
+
+  const Predictions& predictions_;
+  const Options& options_;
+  Groups groups_;
+  std::optional<int> positive_;
+  bool has_threshold_ = false;
+  std::vector<Digest> rows_;
+  std::vector<Ranked> ranked_;
+};
+
+}  // namespace
+
+Metrics evaluate(const Predictions& predictions, const Options& options) {
+  return Evaluator(predictions, options).run();
+}
+
+float choose_threshold(const Predictions& validation, const std::string& positive, double sensitivity) {
+  if (!is_defined(sensitivity) || sensitivity <= 0 || sensitivity > 1) {
+    throw UsageError(fmt::format("the wanted sensitivity must be above 0 and at most 1, not {}", sensitivity));
+  }
+  const int c = validation.class_named(positive);
+  std::vector<float> scores;
+  for (int64_t row = 0; row < validation.size(); ++row) {
+    if (validation[row].label == c) scores.push_back(validation.probabilities(row)[c]);
+  }
+  if (scores.empty()) {
+    throw Error(fmt::format("no threshold can be chosen, because no validation image is of class \"{}\"", positive));
+  }
+  std::sort(scores.begin(), scores.end(), std::greater());
+  // 0.55 * 100 is a little over 55 in binary, yet 55 images are enough.
+  const double needed = std::ceil(sensitivity * static_cast<double>(scores.size()) * (1 - 1e-12));
+  return scores[static_cast<size_t>(needed) - 1];
+}
+
+}  // namespace effnet::metrics

@@ -1,0 +1,1 @@
+effnet_test(metrics effnet_metrics effnet_tensor)

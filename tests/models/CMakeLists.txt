@@ -1,1 +1,1 @@
-effnet_test(models effnet_models)
+effnet_test(models effnet_models effnet_optim)

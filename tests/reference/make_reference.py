@@ -17,7 +17,7 @@ import torch.nn.functional as F
 import torchvision
 import transformers
 from safetensors.torch import save_file
-from timm.layers import pad_same
+from timm.layers import Conv2dSame
 from timm.models.efficientnet import _gen_efficientnet
 from timm.optim import RMSpropTF, param_groups_weight_decay
 
@@ -72,6 +72,10 @@ def floating_state(model):
     return {name: tensor for name, tensor in model.state_dict().items() if tensor.is_floating_point()}
 
 
+def gradients_and_statistics(model):
+    return floating_state(model) | {name: parameter.grad for name, parameter in model.named_parameters()}
+
+
 def published_logits():
     sizes = {"efficientnet_b0.ra_in1k": 224, "efficientnet_b4.ra2_in1k": 320, "tf_efficientnet_b0.ns_jft_in1k": 171}
     for name, size in sizes.items():
@@ -101,34 +105,27 @@ def network_gradients():
             model = with_formula_weights(_gen_efficientnet(variant, 0.25, 1.1, num_classes=3, **options))
             logits = model.train(statistics == "batch")(formula_images(4, 70))
             F.cross_entropy(logits, torch.tensor([0, 2, 1, 2]), label_smoothing=0.1).backward()
-            results = floating_state(model) | {name: p.grad for name, p in model.named_parameters()}
             yield f"{variant}/{statistics}/logits", logits
-            yield f"{variant}/{statistics}/gradients_and_statistics", sketches(results)
+            yield f"{variant}/{statistics}/gradients_and_statistics", sketches(gradients_and_statistics(model))
 
 
 def op_gradients():
-    """Each op maps an NHWC input, and maybe a weight and a bias, to an NHWC output."""
     ops = {
-        "conv_3x3": ((6, 4, 3, 3), lambda x, w, b: F.conv2d(x, w, b, padding=1)),
-        "conv_5x5_same": ((6, 4, 5, 5), lambda x, w, b: F.conv2d(pad_same(x, (5, 5), (2, 2)), w, b, stride=2)),
-        "conv_1x1": ((6, 4, 1, 1), F.conv2d),
-        "depthwise": ((4, 1, 3, 3), lambda x, w, b: F.conv2d(x, w, b, stride=2, padding=1, groups=4)),
-        "max_pool": (None, lambda x: F.max_pool2d(x, 3, 2, 1)),
-        "average_pool": (None, lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
-        "average_pool_with_padding": (None, lambda x: F.avg_pool2d(x, 3, 1, 1)),
-        "global_average_pool": (None, lambda x: x.mean((2, 3), keepdim=True)),
+        "conv_3x3": torch.nn.Conv2d(4, 6, 3, padding=1),
+        "conv_5x5_same": Conv2dSame(4, 6, 5, stride=2),
+        "conv_1x7": torch.nn.Conv2d(4, 6, (1, 7), padding=(0, 3)),
+        "conv_1x1": torch.nn.Conv2d(4, 6, 1),
+        "depthwise": torch.nn.Conv2d(4, 4, 3, stride=2, padding=1, groups=4, bias=False),
+        "max_pool": torch.nn.MaxPool2d(3, 2, 1),
+        "average_pool": torch.nn.AvgPool2d(3, 2, 1, count_include_pad=False),
+        "average_pool_with_padding": torch.nn.AvgPool2d(3, 1, 1),
+        "global_average_pool": torch.nn.AdaptiveAvgPool2d(1),
     }
-    for name, (weight_shape, op) in ops.items():
-        inputs = {"x": formula("x", (2, 9, 8, 4))}
-        if weight_shape:
-            inputs |= {
-                "weight": formula_weight("weight", weight_shape),
-                "bias": formula_weight("bias", weight_shape[:1]),
-            }
-        x, *parameters = (tensor.requires_grad_() for tensor in inputs.values())
-        y = op(x.permute(0, 3, 1, 2), *parameters).permute(0, 2, 3, 1)
+    for name, op in ops.items():
+        x = formula("x", (2, 9, 8, 4)).requires_grad_()
+        y = with_formula_weights(op)(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         y.backward(formula("y_grad", y.shape))
-        yield f"op/{name}", sketches({key: tensor.grad for key, tensor in inputs.items()} | {"y": y})
+        yield f"op/{name}", sketches(gradients_and_statistics(op) | {"x": x.grad, "y": y})
 
 
 def loss_gradients():

@@ -53,12 +53,14 @@ class ImageCache {
 
   Levels levels(int index) const { return levels_[index]; }
   Image image(int index) const;  // with its own number of channels
-  // Writes size() x size() x channels() bytes. Several threads may call it.
-  void copy_pixels(int index, uint8_t* to) const;
+  // Writes size() x size() x channels() bytes for each.
+  void copy_pixels(std::span<const int> indices, uint8_t* to) const;
   // u8 [count][size][size][channels] if place() is the device, and otherwise false.
   const Tensor& device_pixels() const { return device_pixels_; }
 
  private:
+  void move_to_device();
+
   int size_, channels_ = 1;
   CachePlace place_;
   Device device_;

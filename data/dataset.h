@@ -57,6 +57,7 @@ struct Dataset {
 
   int size() const { return static_cast<int>(samples.size()); }
   bool is_decoded() const { return fingerprints.size() == samples.size(); }
+  void require_decoded() const;
   std::filesystem::path path(int sample) const { return root / samples[sample].name; }
   bool has(Split split) const;
   std::vector<int> indices(Split split) const;
@@ -70,6 +71,8 @@ struct DatasetOptions {
   std::vector<std::pair<std::string, std::string>> map;
   // Only these classes, by their names after `map`. Empty for all.
   std::vector<std::string> classes;
+  // Naming a class that the set lacks is an Error, unless the same options also serve another set.
+  bool allow_absent_classes = false;
   // For manifests whose columns have other names.
   std::string path_column, label_column, patient_column, split_column;
   // Where a manifest's relative paths start. By default, in the manifest's folder.
@@ -79,6 +82,7 @@ struct DatasetOptions {
 // "OLD=NEW", as --map takes it. Throws a UsageError.
 std::pair<std::string, std::string> parse_class_mapping(std::string_view text);
 
+// A folder takes its patients from a manifest that lies in it, if there is one.
 Dataset read_dataset(const std::filesystem::path& source, const DatasetOptions& options = {});
 
 // Keeps the samples of one split, and the classes that they have. For a set that is not decoded yet.

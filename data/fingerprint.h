@@ -31,7 +31,7 @@ Fingerprint fingerprint_of(const Image& image, const Image& thumbnail);
 // The cosine of the angle between the details: near 1 for copies, and 0 if either picture is flat.
 double similarity(const Fingerprint& a, const Fingerprint& b);
 // From here on two pictures count as copies.
-constexpr double kCopySimilarity = 0.9;
+constexpr double kCopySimilarity = 0.8;
 
 struct Copy {
   int original = 0, copy = 0;  // places in the list; original < copy
@@ -44,7 +44,7 @@ struct Copies {
   std::vector<Copy> pairs;
   // For each picture, the first of its versions: itself, if it has no copy.
   std::vector<int> first;
-  // Pictures in families too large to be copies of one picture, as in synthetic sets. They are not paired.
+  // Pictures in families too large to be copies of one picture, as in synthetic sets. Only the very closest pair up.
   int look_alikes = 0;
 };
 

@@ -11,6 +11,7 @@ namespace effnet {
 
 // A file whose header claims more is refused before any memory is taken for it.
 constexpr int64_t kMaxImagePixels = 150'000'000;
+constexpr int kMaxImageSide = 65'535;
 
 struct Image {
   int height = 0, width = 0;
@@ -33,7 +34,8 @@ struct DecodedImage {
 // alpha channel, and grey if its three channels are equal. Deeper pixels are scaled from the range in use to 0..255.
 // The Error for a file that is cut short or damaged gives the reason alone.
 DecodedImage decode_image(std::string_view bytes);
-// The same for a file, which its Error names.
+DecodedImage decode_image_file(const std::filesystem::path& path);
+// The same, with an Error that also names the file.
 Image read_image(const std::filesystem::path& path);
 
 // Whether a file is meant to be a picture, by its name's ending or else by its first bytes.

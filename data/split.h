@@ -27,6 +27,9 @@ struct Partition {
   std::vector<std::string> notes;  // sentences for the user, with counts but no file names
 };
 
+// Each sample's group, counted from 0 in order of appearance.
+std::vector<int> group_samples(const Dataset& set, const SplitOptions& options);
+
 // Keeps the splits that the set has and cuts those that it lacks. The test split stays whole; what leaks into it is
 // dropped from the others. Every class keeps a training picture, or an Error says why it cannot; so in a tiny set the
 // validation split may be empty. The set is decoded.

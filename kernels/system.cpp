@@ -118,4 +118,9 @@ void* allocate_pages(size_t bytes) {
 
 void release_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
 
+std::string program_folder() {
+  std::error_code unknown;
+  return fs::read_symlink("/proc/self/exe", unknown).parent_path();
+}
+
 }  // namespace effnet

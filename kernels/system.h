@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 namespace effnet {
 
@@ -20,5 +21,8 @@ size_t peak_resident_memory();
 // Zeroed pages straight from the system, huge ones where it has them. Null if there are none.
 void* allocate_pages(size_t bytes);
 void release_pages(void* pages, size_t bytes);
+
+// The folder that the running program lies in. Empty where the system does not tell.
+std::string program_folder();
 
 }  // namespace effnet

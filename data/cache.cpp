@@ -1,0 +1,215 @@
+#include "effnet/data/cache.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "effnet/data/border.h"
+#include "effnet/data/parallel.h"
+#include "effnet/data/pixel_store.h"
+#include "effnet/data/resize.h"
+#include "effnet/data/split.h"
+#include "effnet/data/text.h"
+#include "effnet/kernels/backend.h"
+#include "effnet/kernels/error.h"
+#include "effnet/kernels/system.h"
+
+namespace effnet {
+namespace {
+
+// A fault of one file, as opposed to one of the cache.
+class FileFault : public Error {
+ public:
+  using Error::Error;
+};
+
+DecodedImage decode_or_fault(const std::filesystem::path& file) {
+  try {
+    return decode_image_file(file);
+  } catch (const Error& error) {
+    throw FileFault(error.what());
+  }
+}
+
+ImageFacts facts_of(const DecodedImage& decoded) {
+  const Image thumbnail = thumbnail_of(decoded.image);
+  return {.fingerprint = fingerprint_of(decoded.image, thumbnail),
+          .border = border_features(thumbnail),
+          .patient = decoded.patient,
+          .channels = static_cast<uint8_t>(decoded.image.channels)};
+}
+
+// DICOM's patients, for the samples that the manifest gives none.
+void number_dicom_patients(Dataset& set, const std::vector<StoredImage>& images) {
+  int known = 0, tagged = 0;
+  std::unordered_map<uint64_t, int> numbers;
+  const auto is_tagged = [&](int i) { return set.samples[i].patient < 0 && images[i].facts.patient != 0; };
+  for (int i = 0; i < set.size(); ++i) {
+    known = std::max(known, set.samples[i].patient + 1);
+    if (is_tagged(i)) numbers.emplace(images[i].facts.patient, numbers.size());
+    tagged += is_tagged(i) ? 1 : 0;
+  }
+  if (numbers.size() == 1 && tagged == set.size() && tagged > 1) {
+    set.notes.emplace_back("All DICOM files have one PatientID, as after anonymising, so the patients are unknown");
+    return;
+  }
+  for (int i = 0; i < set.size(); ++i) {
+    if (is_tagged(i)) set.samples[i].patient = known + numbers[images[i].facts.patient];
+  }
+}
+
+void complete(Dataset& set, const std::vector<StoredImage>& images) {
+  set.fingerprints.reserve(images.size());
+  for (const StoredImage& image : images) {
+    set.fingerprints.push_back(image.facts.fingerprint);
+    set.borders.push_back(image.facts.border);
+  }
+  number_dicom_patients(set, images);
+  set.copies = find_copies(set.fingerprints);
+  const std::vector<int> groups = group_samples(set, {});
+  for (int i = 0; i < set.size(); ++i) set.samples[i].group = groups[i];
+}
+
+// Calls `fetch` for every sample, and completes the set. Returns what it gave for those that remain.
+std::vector<StoredImage> decode_samples(Dataset& set,
+                                        const std::function<StoredImage(const std::filesystem::path&)>& fetch,
+                                        bool skip_unreadable, const Progress& progress) {
+  std::vector<StoredImage> images(set.size());
+  std::vector<std::optional<std::string>> faults(set.size());
+  const auto decode = [&](int64_t i) {
+    try {
+      images[i] = fetch(set.path(i));
+    } catch (const FileFault& fault) {
+      faults[i] = fault.what();
+    }
+  };
+  for_each_item(set.size(), decode, progress);
+
+  std::vector<UnreadableFile> unreadable;
+  for (int i = 0; i < set.size(); ++i) {
+    if (faults[i]) unreadable.push_back({set.path(i), *faults[i]});
+  }
+  // Once a set is decoded, others hold places in it, and no sample may leave.
+  const bool may_skip = !set.is_decoded() && std::ssize(unreadable) < set.size();
+  if (!unreadable.empty() && !(skip_unreadable && may_skip)) {
+    std::string message = text::counted(unreadable.size(), "file") + " cannot be read:";
+    for (const UnreadableFile& file : unreadable) message += fmt::format("\n  {}: {}", file.path, file.reason);
+    throw Error(message + (may_skip ? "\nRepair or remove them, or pass --skip-unreadable" : ""));
+  }
+  if (set.is_decoded()) return images;
+
+  std::vector<Sample> readable;
+  for (int i = 0; i < set.size(); ++i) {
+    if (faults[i]) continue;
+    images[readable.size()] = images[i];
+    readable.push_back(std::move(set.samples[i]));
+  }
+  images.resize(readable.size());
+  set.samples = std::move(readable);
+  set.unreadable = std::move(unreadable);
+  if (!set.unreadable.empty())
+    set.notes.push_back(fmt::format("Skipped {}", text::counted(set.unreadable.size(), "unreadable file")));
+  complete(set, images);
+  return images;
+}
+
+}  // namespace
+
+Levels levels_of(const Image& image) {
+  uint8_t least = 255, greatest = 0;
+  uint64_t sum = 0;
+  const uint8_t* pixels = image.pixels.data();
+  const size_t count = image.pixels.size();
+#pragma omp simd reduction(min : least) reduction(max : greatest) reduction(+ : sum)
+  for (size_t i = 0; i < count; ++i) {
+    const uint8_t pixel = pixels[i];
+    least = pixel < least ? pixel : least;
+    greatest = pixel > greatest ? pixel : greatest;
+    sum += pixel;
+  }
+  return {least, greatest, static_cast<uint8_t>(sum / std::max<size_t>(count, 1))};
+}
+
+std::string_view to_string(CachePlace place) {
+  constexpr std::string_view kNames[] = {"automatic", "device", "memory", "disk"};
+  return kNames[static_cast<int>(place)];
+}
+
+ImageCache::ImageCache(Dataset& set, const Preprocessing& preprocessing, const CacheOptions& options)
+    : size_(preprocessing.size), device_(options.device) {
+  // Whether the pictures are grey is not known yet. If they are and land on disk, the system keeps them in memory.
+  const size_t plane_bytes = int64_t{size_} * size_;
+  const bool fits = options.place == CachePlace::memory ||
+                    (options.place != CachePlace::disk && set.size() * plane_bytes * 3 <= available_memory() / 2);
+  place_ = fits ? CachePlace::memory : CachePlace::disk;
+  store_ = fits ? open_memory_store() : open_disk_store(set.root, preprocessing);
+
+  const auto fetch = [&](const std::filesystem::path& file) {
+    return store_->fetch(file, [&] {
+      const DecodedImage decoded = decode_or_fault(file);
+      std::pair entry(facts_of(decoded), fit_to_input(decoded.image, preprocessing));
+      entry.first.levels = levels_of(entry.second);
+      return entry;
+    });
+  };
+  for (const StoredImage& image : decode_samples(set, fetch, options.skip_unreadable, options.progress)) {
+    levels_.push_back(image.facts.levels);
+    slots_.push_back(image.slot);
+    channels_ = std::max<int>(channels_, image.facts.channels);
+  }
+  store_->finish();
+
+  const bool fits_gpu = !device_.is_host() && count() * plane_bytes * channels_ <= device_.available_bytes() / 4;
+  if (options.place == CachePlace::device || (options.place == CachePlace::automatic && fits_gpu)) move_to_device();
+}
+
+ImageCache::ImageCache(ImageCache&&) noexcept = default;
+ImageCache& ImageCache::operator=(ImageCache&&) noexcept = default;
+ImageCache::~ImageCache() = default;
+
+void ImageCache::move_to_device() {
+  constexpr int kImagesAtOnce = 256;
+  const int64_t image_bytes = int64_t{size_} * size_ * channels_;
+  device_pixels_ = Tensor::empty({count(), size_, size_, channels_}, device_, DType::u8);
+  std::vector<uint8_t> pixels;
+  for (int first = 0; first < count(); first += kImagesAtOnce) {
+    std::vector<int> indices(std::min(kImagesAtOnce, count() - first));
+    std::iota(indices.begin(), indices.end(), first);
+    pixels.resize(indices.size() * image_bytes);
+    copy_pixels(indices, pixels.data());
+    device_.backend().upload(device_pixels_.mutable_view().as<uint8_t>() + first * image_bytes, pixels.data(),
+                             pixels.size());
+  }
+  place_ = CachePlace::device;
+}
+
+Image ImageCache::image(int index) const { return store_->read(slots_.at(index)); }
+
+void ImageCache::copy_pixels(std::span<const int> indices, uint8_t* to) const {
+  for_each_item(indices.size(), [&](int64_t i) {
+    const Image pixels = channels_ == 3 ? to_rgb(image(indices[i])) : image(indices[i]);
+    std::copy(pixels.pixels.begin(), pixels.pixels.end(), to + i * pixels.pixels.size());
+  });
+}
+
+void examine(Dataset& set, const Progress& progress) {
+  if (set.is_decoded()) return;
+  decode_samples(
+      set, [](const auto& file) { return StoredImage{facts_of(decode_or_fault(file))}; }, true, progress);
+}
+
+std::vector<InputImage> read_inputs(std::span<const std::string> paths, const Preprocessing& preprocessing) {
+  std::vector<InputImage> inputs(paths.size());
+  for_each_item(paths.size(), [&](int64_t i) {
+    try {
+      inputs[i].image = fit_to_input(read_image(paths[i]), preprocessing);
+    } catch (const Error& error) {
+      inputs[i].error = error.what();
+    }
+  });
+  return inputs;
+}
+
+}  // namespace effnet

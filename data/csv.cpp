@@ -1,0 +1,110 @@
+#include "effnet/data/csv.h"
+
+#include <csv.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "effnet/data/text.h"
+#include "effnet/kernels/error.h"
+
+namespace effnet {
+namespace {
+
+// Apostrophes that the text has already are looked past, so that adding one can always be undone.
+bool looks_like_formula(std::string_view cell) {
+  const size_t start = cell.find_first_not_of("' ");
+  return start != std::string_view::npos && std::string_view("=+-@\t\r").find(cell[start]) != std::string_view::npos;
+}
+
+struct CsvReader {
+  csv_parser parser{};
+  std::vector<CsvRow> rows;
+  CsvRow row{.number = 1};
+  int last_ending = 0;
+
+  explicit CsvReader(char delimiter) {
+    csv_init(&parser, CSV_REPALL_NL);
+    csv_set_delim(&parser, delimiter);
+    csv_set_blk_size(&parser, 1 << 16);  // a cell's buffer grows by this much at a time
+  }
+  ~CsvReader() { csv_free(&parser); }
+  CsvReader(const CsvReader&) = delete;
+  CsvReader& operator=(const CsvReader&) = delete;
+
+  static void add_cell(void* bytes, size_t size, void* user) {
+    std::string_view cell(static_cast<const char*>(bytes), size);
+    if (cell.starts_with('\'') && looks_like_formula(cell)) cell.remove_prefix(1);
+    static_cast<CsvReader*>(user)->row.cells.emplace_back(cell);
+  }
+
+  static void end_row(int ending, void* user) {
+    auto& reader = *static_cast<CsvReader*>(user);
+    std::vector<std::string>& cells = reader.row.cells;
+    const bool ends_crlf = std::exchange(reader.last_ending, ending) == '\r' && ending == '\n' && cells.empty();
+    if (ends_crlf) return;
+    const int next = reader.row.number + 1;
+    if (std::any_of(cells.begin(), cells.end(), [](const std::string& cell) { return !text::trim(cell).empty(); })) {
+      reader.rows.push_back(std::move(reader.row));
+    }
+    reader.row = {.number = next};
+  }
+};
+
+}  // namespace
+
+void CsvWriter::separate() {
+  if (std::exchange(row_begun_, true)) bytes_ += ',';
+}
+
+CsvWriter& CsvWriter::text(std::string_view value) {
+  separate();
+  const std::string cell = std::string(looks_like_formula(value) ? "'" : "").append(value);
+  // Semicolons and tabs too, since some spreadsheets split at them.
+  if (cell.find_first_of(",;\t\"\r\n") == std::string::npos && text::trim(cell) == cell) {
+    bytes_ += cell;
+  } else {
+    std::string quoted(csv_write(nullptr, 0, cell.data(), cell.size()), '\0');
+    csv_write(quoted.data(), quoted.size(), cell.data(), cell.size());
+    bytes_ += quoted;
+  }
+  return *this;
+}
+
+CsvWriter& CsvWriter::number(double value, int digits) {
+  separate();
+  if (!std::isnan(value)) bytes_ += fmt::format("{:.{}g}", value, digits);
+  return *this;
+}
+
+CsvWriter& CsvWriter::integer(int64_t value) {
+  separate();
+  bytes_ += std::to_string(value);
+  return *this;
+}
+
+CsvWriter& CsvWriter::end_row() {
+  bytes_ += '\n';
+  row_begun_ = false;
+  return *this;
+}
+
+std::vector<CsvRow> parse_csv(std::string_view text, char delimiter, size_t limit) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  CsvReader reader(delimiter);
+  while (!text.empty() && reader.rows.size() < limit) {
+    const size_t size = std::min<size_t>(text.size(), 4096);
+    if (csv_parse(&reader.parser, text.data(), size, CsvReader::add_cell, CsvReader::end_row, &reader) != size) {
+      throw Error(fmt::format("cannot read row {}: {}", reader.row.number, csv_strerror(csv_error(&reader.parser))));
+    }
+    text.remove_prefix(size);
+  }
+  csv_fini(&reader.parser, CsvReader::add_cell, CsvReader::end_row, &reader);
+  reader.rows.resize(std::min(reader.rows.size(), limit));
+  return std::move(reader.rows);
+}
+
+}  // namespace effnet

@@ -1,0 +1,68 @@
+#include "effnet/data/digest.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "effnet/data/csv.h"
+#include "effnet/data/text.h"
+#include "effnet/kernels/error.h"
+
+namespace effnet {
+namespace {
+
+enum DigestColumn { kNameColumn, kClassColumn, kSplitColumn, kContentColumn, kPatientColumn, kDigestColumns };
+
+using DigestRows = std::multimap<std::string, std::vector<std::string>>;  // a manifest may list a file twice
+
+DigestRows digest_rows(std::string_view digest) {
+  DigestRows rows;
+  for (const CsvRow& row : parse_csv(digest)) {
+    if (row.cells.size() != kDigestColumns) throw Error("the run's record of its data set is damaged");
+    rows.emplace(row.cells[kNameColumn], row.cells);
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::string dataset_digest(const Dataset& set) {
+  set.require_decoded();
+  CsvWriter csv;
+  for (int i = 0; i < set.size(); ++i) {
+    const Sample& sample = set.samples[i];
+    csv.text(sample.name).text(set.classes[sample.label]).text(to_string(sample.split));
+    csv.text(fmt::format("{:016x}", set.fingerprints[i].content)).integer(sample.patient).end_row();
+  }
+  return csv.str();
+}
+
+std::optional<std::string> dataset_change(std::string_view digest, const Dataset& set) {
+  const std::string current = dataset_digest(set);
+  if (current == digest) return std::nullopt;
+  DigestRows before = digest_rows(digest);
+  std::vector<std::string> changes;
+  for (const auto& [name, now] : digest_rows(current)) {
+    const auto entry = before.lower_bound(name);
+    if (entry == before.end() || entry->first != name) {
+      changes.push_back(name + " was added");
+      continue;
+    }
+    const std::vector<std::string>& then = entry->second;
+    if (now[kContentColumn] != then[kContentColumn]) {
+      changes.push_back(name + " has other pixels");
+    } else if (now[kClassColumn] != then[kClassColumn]) {
+      changes.push_back(fmt::format("{} was {} and is now {}", name, then[kClassColumn], now[kClassColumn]));
+    } else if (now[kSplitColumn] != then[kSplitColumn]) {
+      changes.push_back(name + " is in another split");
+    }
+    before.erase(entry);
+  }
+  for (const auto& [name, then] : before) changes.push_back(name + " was removed");
+  // Patients are numbered in order of appearance, so a change of order cannot be told from a change of patient.
+  if (changes.empty()) return "the patients or the order of the images changed";
+  if (changes.size() == 1) return changes.front();
+  return fmt::format("{} (and {})", changes.front(), text::counted(changes.size() - 1, "more change"));
+}
+
+}  // namespace effnet

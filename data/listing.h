@@ -1,0 +1,36 @@
+// A data set as its folders or its manifest spell it, before classes and patients become numbers.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "effnet/data/dataset.h"
+
+namespace effnet {
+
+struct ListedImage {
+  std::string name, label;
+  std::string patient;  // empty if unknown
+  Split split = Split::unassigned;
+  int row = 0;  // in a manifest
+};
+
+struct Listing {
+  std::filesystem::path source, root;
+  std::vector<ListedImage> images;
+  std::vector<std::string> notes;
+};
+
+// "Train", "valid", "TEST" and their kin.
+std::optional<Split> split_named(std::string_view name);
+
+Listing list_folders(const std::filesystem::path& folder);
+
+// `source` gives the manifest's name and folder. No file is opened.
+Listing parse_manifest(std::string_view bytes, const std::filesystem::path& source, const DatasetOptions& options);
+
+// Renames, selects and numbers the classes, and numbers the patients.
+Dataset number_listing(Listing listing, const DatasetOptions& options);
+
+}  // namespace effnet

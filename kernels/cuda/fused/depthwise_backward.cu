@@ -1,0 +1,261 @@
+// Depthwise convolution, backward: the weight gradient and the input gradient in one pass.
+//
+//   dD = p (gate G + spread SiLU'(z(D))) + r D + t,    A = SiLU(z(E))
+//   With dD(i, j) = dD[(y + top - i) / stride][(x + left - j) / stride], where that exists:
+//   weight_grad[i][j] = sum over (n, y, x) of A[y][x] dD(i, j)
+//   G1[y][x] = SiLU'(z(E)) sum over (i, j) of weight[i][j] dD(i, j)
+//   with the sums of G1 and G1 E, taken before G1 is rounded
+//
+// If E has no norm, A = E and there is no SiLU' and no such sums. Written for each input pixel like this, both
+// gradients read the same values of dD, and E needs no halo.
+//
+// Threads: each owns one or two channels of a strip of input columns, and walks down the rows with its weights, their
+//   gradients and the last few rows of dD in registers.
+// Bytes: G, D and E are read once and G1 written once. Where strips or ranges overlap, G and D are asked for twice.
+#include "effnet/kernels/cuda/fused/depthwise.cuh"
+#include "effnet/kernels/cuda/fused/passes.h"
+
+namespace effnet::kernels::cuda::fused {
+namespace {
+
+// The weight gradient, then the two sums for E's norm.
+EFFNET_HOST_DEVICE constexpr int backward_sum_count(int size, DepthwiseInput input) {
+  return size * size + (input == DepthwiseInput::activated ? 0 : 2);
+}
+
+// A stage of the ring is `stride` rows of E, a row of G and a row of D.
+template <class Tile>
+struct BackwardStage {
+  static constexpr int kInColumns = Tile::kColumns * Tile::kStride;
+  static constexpr int kOutColumns = Tile::kColumns + Tile::kReach - 1 - 2 * Tile::kMargin;
+  using InReader = RowReader<Tile, kInColumns>;
+  using OutReader = RowReader<Tile, kOutColumns>;
+  static constexpr int kG = Tile::kStride * InReader::kBytes, kD = kG + OutReader::kBytes;
+  using Ring = RowRing<Tile, kD + OutReader::kBytes>;
+};
+
+// Forms dD from G and D, for one thread's channels of one image after another.
+template <class Tile>
+class FilteredGradient {
+ public:
+  using Values = typename Tile::Values;
+
+  EFFNET_DEVICE FilteredGradient(const DepthwisePass& pass, const DepthwiseShare<Tile>& share, int first_image)
+      : half_scale_(share.constants(pass.d_norm.scale()) * 0.5F),
+        half_shift_(share.constants(pass.d_norm.shift()) * 0.5F),
+        r_(share.constants(pass.d_norm.r())),
+        t_(share.constants(pass.d_norm.t())),
+        next_image_(first_image) {
+    load_next_image(pass, share);
+  }
+
+  // Does not wait for what it loads.
+  EFFNET_DEVICE void load_next_image(const DepthwisePass& pass, const DepthwiseShare<Tile>& share) {
+    if (next_image_ >= pass.window.batch) return;
+    gate_ = share.constants(pass.gate, next_image_);
+    spread_ = share.constants(pass.spread, next_image_);
+    ++next_image_;
+  }
+
+  EFFNET_DEVICE float operator()(int l, float g, float d) const {
+    const float of_g = 2 * half_scale_[l] * gate_[l], of_slope = half_scale_[l] * spread_[l];
+    const float slope = HalvedSilu(half_scale_[l] * d + half_shift_[l]).centred_slope();
+    return of_g * g + (of_slope * slope + (r_[l] * d + (of_slope + t_[l])));
+  }
+
+ private:
+  Values half_scale_, half_shift_, r_, t_, gate_ = {}, spread_ = {};
+  int next_image_;
+};
+
+// Bit i says whether column first + i lies inside a row that is `width` wide.
+template <int kColumns>
+EFFNET_DEVICE int real_column_bits(int first, int width) {
+  int bits = 0;
+#pragma unroll
+  for (int i = 0; i < kColumns; ++i) bits |= int{inside(first + i, width)} << i;
+  return opaque(bits);
+}
+
+template <class Tile, DepthwiseInput kInput>
+__global__ void __launch_bounds__(Tile::kResidentThreads, 1)
+    depthwise_backward_kernel(DepthwisePass pass, DepthwiseSplit split, void* parts) {
+  using Stage = BackwardStage<Tile>;
+  using Values = typename Tile::Values;
+  constexpr int kSize = Tile::kSize, kStride = Tile::kStride, kLanes = Tile::kLanes, kTaps = kSize * kSize;
+  constexpr bool kActivates = kInput != DepthwiseInput::activated;
+  const Window& w = pass.window;
+  const DepthwiseShare<Tile> share(w, split);
+
+  // Step i takes in row i of dD, and finishes the input rows from i * stride - top on.
+  const auto has_input = [&](StepCursor at, int phase) {
+    return at.position >= share.begin && inside(at.step * kStride - w.pad_top + phase, w.height);
+  };
+  // Strips start where x + left is a multiple of the stride, so the taps that reach each of a strip's columns are known
+  // at compile time.
+  const StripLayout in{w.width, first_real_row(share.begin, split, kStride, -w.pad_top, w.height),
+                       -(w.pad_left % kStride), Stage::kInColumns};
+  const StripLayout out{w.out_width, first_real_row(share.start, split, 1, 0, w.out_height),
+                        w.pad_left / kStride - (Tile::kReach - 1) + Tile::kMargin, Tile::kColumns};
+
+  typename Stage::InReader e_reader(share, pass.e, in);
+  typename Stage::OutReader g_reader(share, pass.g, out), d_reader(share, pass.d, out);
+  typename Stage::Ring ring;
+  StepCursor ahead(share.start, split);
+  const auto fetch = [&](SharedAddress stage) {
+    const bool wanted = ahead.position < share.end;
+    g_reader.copy_next_if(wanted && ahead.step < w.out_height, stage + Stage::kG);
+    d_reader.copy_next_if(wanted && ahead.step < w.out_height, stage + Stage::kD);
+#pragma unroll
+    for (int phase = 0; phase < kStride; ++phase) {
+      e_reader.copy_next_if(wanted && has_input(ahead, phase), stage + phase * Stage::InReader::kBytes);
+    }
+    ahead.advance(split);
+  };
+  wait_for_previous_kernel();
+  ring.prime(fetch);
+
+  // The half in SiLU' = (1 + centred slope) / 2 is folded into the weights.
+  Values weight[kTaps], half_scale = {}, half_shift = {};
+#pragma unroll
+  for (int tap = 0; tap < kTaps; ++tap) weight[tap] = share.constants(pass.weight.value, tap) * (kActivates ? 0.5F : 1);
+  if constexpr (kActivates) {
+    half_scale = share.constants(pass.e_norm.scale()) * 0.5F;
+    half_shift = share.constants(pass.e_norm.shift()) * 0.5F;
+  }
+  FilteredGradient<Tile> d_grad(pass, share, out.first_row / w.out_height);
+
+  Values window[Tile::kReach][Stage::kOutColumns] = {};  // rows of dD, by age in steps
+  const int real_out = real_column_bits<Stage::kOutColumns>(out.first_column + share.strip * out.pitch, w.out_width);
+  const auto form_newest_row = [&](SharedAddress stage) {
+#pragma unroll
+    for (int x = 0; x < Stage::kOutColumns; ++x) {
+      const Values g = load_staged<Tile>(stage + Stage::kG + x * Tile::kColumnBytes);
+      const Values d = load_staged<Tile>(stage + Stage::kD + x * Tile::kColumnBytes);
+#pragma unroll
+      for (int l = 0; l < kLanes; ++l) {
+        const float value = d_grad(l, g[l], d[l]);
+        window[0][x][l] = (real_out & 1 << x) != 0 ? value : 0;
+      }
+    }
+  };
+
+  // Both gradients' share of one activated value, which lies in column x of the strip. Returns dA, or half of it.
+  Values sums[backward_sum_count(kSize, kInput)] = {};
+  const auto apply_taps = [&](int phase, int x, int l, float a) {
+    float grad = -0.F;  // unlike +0, adding to it can be compiled away
+#pragma unroll
+    for (int i = phase; i < kSize; i += kStride) {
+#pragma unroll
+      for (int j = x % kStride; j < kSize; j += kStride) {
+        const int from = x / kStride - j / kStride + Tile::kReach - 1 - Tile::kMargin;
+        if (!inside(from, Stage::kOutColumns)) continue;
+        grad += weight[i * kSize + j][l] * window[i / kStride][from][l];
+        sums[i * kSize + j][l] += a * window[i / kStride][from][l];
+      }
+    }
+    return grad;
+  };
+
+  const int in_x = in.first_column + share.strip * in.pitch, in_pitch = w.width * w.channels;
+  const int in_end = opaque(w.width - in_x);
+  bf16* g1_row = offset(static_cast<bf16*>(pass.g1.data) + (in_x * w.channels + share.channel), in.first_row, in_pitch);
+  const auto finish_input_row = [&](SharedAddress stage, int phase) {
+#pragma unroll
+    for (int x = 0; x < Stage::kInColumns; ++x) {
+      const bool real = x < in_end && (x >= kStride - 1 || in_x >= 0);
+      const Values e =
+          load_staged<Tile, ElementOf<kInput>>(stage + phase * Stage::InReader::kBytes + x * Tile::kColumnBytes);
+      Values g1;
+#pragma unroll
+      for (int l = 0; l < kLanes; ++l) {
+        if constexpr (kActivates) {
+          const HalvedSilu activation(half_scale[l] * e[l] + (real ? half_shift[l] : 0));
+          const float slope = activation.centred_slope();
+          g1[l] = apply_taps(phase, x, l, activation.value());
+          g1[l] += g1[l] * slope;
+          if (real) sums[kTaps][l] += g1[l];
+          sums[kTaps + 1][l] += g1[l] * e[l];  // E is zero outside the image
+        } else {
+          g1[l] = apply_taps(phase, x, l, e[l]);
+        }
+      }
+      store_column_if(real, g1_row, x, w.channels, g1);
+    }
+    g1_row = offset(g1_row, 1, in_pitch);
+  };
+
+#pragma unroll 1
+  for (StepCursor at(share.start, split); at.position < share.end; at.advance(split)) {
+    const SharedAddress stage = ring.next(fetch);
+    age_rows(window);
+    if (at.step < w.out_height) {
+      form_newest_row(stage);
+      if (at.step == w.out_height - 1) d_grad.load_next_image(pass, share);  // the work below hides the wait
+    }
+#pragma unroll
+    for (int phase = 0; phase < kStride; ++phase) {
+      if (has_input(at, phase)) finish_input_row(stage, phase);
+    }
+  }
+  let_next_kernel_start();
+  write_block_sums(sums, share, parts);
+}
+
+template <DepthwiseInput kInput, class Tile>
+DepthwiseVariant backward_variant(Suits suits = Suits::any) {
+  constexpr int kSumBytes = backward_sum_count(Tile::kSize, kInput) * sizeof(float);
+  return Tile::template variant<BackwardStage<Tile>::Ring::kBytes, kSumBytes>(depthwise_backward_kernel<Tile, kInput>,
+                                                                              suits);
+}
+
+// Chosen by measurement on an H100. At 5 x 5 and stride 1, 25 weights, their gradients and five rows of dD leave
+// registers for only one channel. In EfficientNet, whatever is not 3 x 3 at stride 1 follows an expand layer.
+template <DepthwiseInput kInput>
+std::vector<DepthwiseVariant> backward_variants() {
+  std::vector<DepthwiseVariant> list;
+  // clang-format off
+  //                                    size, stride, lanes, columns, stages, warps, together, whole row
+  if constexpr (kInput == DepthwiseInput::expanded) {
+    list.push_back(backward_variant<kInput, DepthwiseTile<3, 2, 2,  8, 2,  8, 6>>(Suits::padded_left));
+    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1,  7, 4, 12, 1, true>>());
+    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1, 14, 4,  8, 1, true>>());
+    list.push_back(backward_variant<kInput, DepthwiseTile<5, 2, 2,  4, 3,  8, 4>>(Suits::large));
+  }
+  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 1, 2,  7, 3,  8, 4>>(Suits::large));
+  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 1, 2,  7, 3,  8, 1>>());
+  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 2, 2,  7, 2,  8, 6>>());
+  list.push_back(  backward_variant<kInput, DepthwiseTile<5, 1, 1,  7, 4, 12, 1>>());
+  list.push_back(  backward_variant<kInput, DepthwiseTile<5, 2, 2,  4, 3,  8, 1>>());
+  // clang-format on
+  return list;
+}
+
+std::vector<DepthwiseVariant> backward_variants(DepthwiseInput input) {
+  if (input == DepthwiseInput::expanded) return backward_variants<DepthwiseInput::expanded>();
+  if (input == DepthwiseInput::stem) return backward_variants<DepthwiseInput::stem>();
+  return backward_variants<DepthwiseInput::activated>();
+}
+
+}  // namespace
+
+void depthwise_backward(Context& context, const DepthwisePass& pass) {
+  Gpu& gpu = context.gpu;
+  const Window& w = pass.window;
+  const DepthwiseInput input = input_of(pass);
+  const DepthwisePlan plan = context.plan(key_of(w, static_cast<int>(input)),
+                                          [&] { return plan_depthwise_backward(gpu, w, backward_variants(input)); });
+  const bool learns = pass.weight.grad != nullptr;
+  const Parts<float> parts = take_parts<float>(learns ? context.side.scratch() : gpu.scratch, plan.part_count(),
+                                               backward_sum_count(w.kernel_width, input) * w.channels);
+  plan.launch(gpu, pass, parts.data);
+
+  const int weights = w.taps() * w.channels;
+  if (pass.e_norm) {
+    settle_norm_backward(gpu, pass.e_norm, {parts.data + weights, parts.count, parts.stride}, w.input().rows(),
+                         Products::raw);
+  }
+  if (learns) postpone_reduction(context.side, {.parts = parts, .length = weights, .total = pass.weight.grad});
+}
+
+}  // namespace effnet::kernels::cuda::fused

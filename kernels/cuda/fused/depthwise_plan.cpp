@@ -1,0 +1,70 @@
+#include "effnet/kernels/cuda/fused/depthwise_plan.h"
+
+#include <algorithm>
+
+#include "effnet/kernels/error.h"
+
+namespace effnet::kernels::cuda::fused {
+namespace {
+
+DepthwiseVariant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::vector<DepthwiseVariant> variants) {
+  std::erase_if(variants, [&](const DepthwiseVariant& variant) {
+    const bool is_one_strip = w.pad_left == w.kernel_width / 2 && std::max(w.width, w.out_width) <= variant.columns;
+    return variant.kernel_size != w.kernel_width || variant.stride != w.stride || (variant.whole_row && !is_one_strip);
+  });
+  if (variants.empty()) throw Error("the fused depthwise kernels take 3 x 3 and 5 x 5 filters at stride 1 or 2");
+
+  constexpr int64_t kLargeBytes = 128 << 20;
+  return choose_variant(gpu, variants, [&](const DepthwiseVariant& variant) {
+    if (variant.suits == Suits::large) return w.input().size() * int{size_of(DType::bf16)} > kLargeBytes;
+    return variant.suits == Suits::any || w.pad_left == 1;
+  });
+}
+
+// Cuts the tall image into as many ranges as fill the card once, but none shorter than `fewest_steps`.
+DepthwisePlan spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseVariant& variant, int strips,
+                               int fewest_steps) {
+  const int repeated_steps = ceil_div(w.kernel_height, w.stride) - 1;  // by a range that starts inside an image
+  const int steps_per_image =
+      std::max(w.out_height + repeated_steps - w.pad_top / w.stride, ceil_div(w.height + w.pad_top, w.stride));
+
+  const int row_warps = ceil_div(strips * w.channels, variant.warp_slots);
+  const int blocks_across = ceil_div(row_warps, variant.together);
+  const dim3 threads(32 * ceil_div(row_warps, blocks_across), variant.warps_down);
+  const int block_threads = threads.x * threads.y, shared_bytes = block_threads / 32 * variant.warp_bytes;
+  const int wave = gpu.resident_blocks(variant.kernel, block_threads, shared_bytes) * gpu.card().multiprocessors;
+
+  const int steps = w.batch * steps_per_image, ranges = std::max(1, wave / blocks_across) * variant.warps_down;
+  int steps_per_warp = std::max(fewest_steps, ceil_div(steps, ranges));
+  const int whole_images = round_up(steps_per_warp, steps_per_image);
+  if (whole_images <= steps_per_warp + repeated_steps) steps_per_warp = whole_images;
+
+  return {.kernel = variant.kernel,
+          .split = {strips, steps_per_image, steps_per_warp},
+          .grid = dim3(blocks_across, ceil_div(steps, steps_per_warp * variant.warps_down)),
+          .threads = threads,
+          .shared_bytes = shared_bytes};
+}
+
+}  // namespace
+
+DepthwiseInput input_of(const DepthwisePass& pass) {
+  if (pass.e.dtype == DType::bf16) return pass.e_norm ? DepthwiseInput::expanded : DepthwiseInput::activated;
+  if (pass.e.dtype == DType::f16 && pass.e_norm) return DepthwiseInput::stem;
+  throw Error("the fused depthwise kernels read bf16, or the stem's f16 with its norm");
+}
+
+DepthwisePlan plan_depthwise_forward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants) {
+  const DepthwiseVariant variant = choose_depthwise_variant(gpu, window, std::move(variants));
+  // The steps that a range repeats cost as much as any other here, so short ranges do not pay.
+  const int fewest_steps = std::max(8, 3 * (ceil_div(window.kernel_height, window.stride) - 1));
+  return spread_depthwise(gpu, window, variant, ceil_div(window.out_width, variant.columns), fewest_steps);
+}
+
+DepthwisePlan plan_depthwise_backward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants) {
+  const DepthwiseVariant variant = choose_depthwise_variant(gpu, window, std::move(variants));
+  const int strips = ceil_div(window.width + window.pad_left % window.stride, variant.columns * window.stride);
+  return spread_depthwise(gpu, window, variant, strips, 1);
+}
+
+}  // namespace effnet::kernels::cuda::fused

@@ -1,0 +1,70 @@
+// How a depthwise convolution is spread over the card, forward and backward.
+//
+// Across: a row is cut into strips of a few columns. The pairs (strip, channel) are numbered
+//   slot = strip * channels + channel. A thread owns one or two slots and a warp 32 or 64, so only a row's last block
+//   can have idle threads, whatever the number of channels is.
+// Down: the batch is treated as one tall image, with enough rows of zeros between images that none sees its neighbour.
+//   One step is one row of D and `stride` rows of E. A warp walks a range of steps.
+//
+// Each warp stages its own rows in its own ring buffer, and needs nothing from any other. A block is either 4 warps
+// that own the same slots and different ranges, which leaves the fewest partial sums, or a few warps side by side that
+// take each step together. Their barrier only keeps them on the same rows, so that the cache lines they share cross
+// the memory bus once.
+#pragma once
+
+#include <vector>
+
+#include "effnet/kernels/cuda/fused/context.h"
+
+namespace effnet::kernels::cuda::fused {
+
+// What E is: the raw output of an expand layer (bf16) or of the stem (f16), or a finished activation (bf16).
+enum class DepthwiseInput : uint8_t { expanded, stem, activated };
+
+DepthwiseInput input_of(const DepthwisePass& pass);
+
+struct DepthwiseSplit {
+  int strips;           // in a row
+  int steps_per_image;  // the rows of zeros after it included
+  int steps_per_warp;
+};
+
+// `parts` is [block row][strip][sum][channel].
+using DepthwiseKernel = void (*)(DepthwisePass, DepthwiseSplit, void* parts);
+
+// The layers on which a variant is the fastest.
+enum class Suits : uint8_t {
+  any,
+  // On a tensor several times the size of L2, free-running warps drift so far apart that the lines they share are
+  // evicted in between. There the memory-bound variants keep neighbours together.
+  large,
+  // Backward at stride 2, padding on the left needs one more column, and so a ninth strip of 7 where 8 strips of 8 do.
+  padded_left,
+};
+
+// What the planner needs to know of one compiled kernel; see DepthwiseTile.
+struct DepthwiseVariant {
+  DepthwiseKernel kernel;
+  Suits suits;
+  int kernel_size, stride, columns;
+  bool whole_row;
+  int warp_slots, together, warps_down, warp_bytes;
+};
+
+struct DepthwisePlan {
+  DepthwiseKernel kernel;
+  DepthwiseSplit split;
+  dim3 grid, threads;
+  int shared_bytes;
+
+  int part_count() const { return grid.y * split.strips; }
+  void launch(Gpu& gpu, const DepthwisePass& pass, void* parts) const {
+    gpu.launch(kernel, grid, threads, shared_bytes, pass, split, parts);
+  }
+};
+
+// These take the first variant that suits the window.
+DepthwisePlan plan_depthwise_forward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants);
+DepthwisePlan plan_depthwise_backward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants);
+
+}  // namespace effnet::kernels::cuda::fused

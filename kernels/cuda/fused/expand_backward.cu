@@ -1,0 +1,87 @@
+// The expansion, backward: batch norm's gradient is formed on the way to both products.
+//
+//   dE = p G1 + r E + t,    dW = dE^T X,    dX = dE W + skipped
+//
+// Up to 112 narrow channels it is cheaper to compute E = X W^T again than to read it. Up to 256 wide channels one block
+// holds whole rows of dE, and so also gives dX. Wider layers store dE for a second GEMM.
+//
+// Threads: see slice_gemm.cuh and row_gemm.cuh. Bytes: G1 is read once, and that is all in the large early layers.
+#include "effnet/kernels/cuda/fused/passes.h"
+#include "effnet/kernels/cuda/fused/row_gemm.cuh"
+#include "effnet/kernels/cuda/fused/slice_gemm.cuh"
+
+namespace effnet::kernels::cuda::fused {
+namespace {
+
+template <bool kRecomputes>
+struct ExpandBackward {
+  static constexpr bool kMultiplies = kRecomputes, kWeightIsWideMajor = true, kCanContract = kRecomputes;
+  static constexpr int kWideInputs = kRecomputes ? 1 : 2, kSums = 0, kStages = 3;
+  static constexpr SliceSums kSumKind = SliceSums::none;
+
+  struct Channel {
+    float p, r, t;
+  };
+  EFFNET_DEVICE static Channel channel(const SliceProblem& problem, int c) {
+    return {problem.norm.scale()[c], problem.norm.r()[c], problem.norm.t()[c]};
+  }
+
+  EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* /*sums*/) {
+    const float g1 = element.wide_in[0], e = kRecomputes ? element.product : element.wide_in[1];
+    const float e_grad = channel.p * g1 + (channel.r * e + channel.t);
+    return {.out = e_grad, .operand = e_grad};
+  }
+};
+
+struct ExpandInputGradient {
+  static constexpr bool kWeightIsWideMajor = true, kGated = false;
+};
+
+std::vector<SliceVariant> expand_backward_variants() {
+  return gradient_variants<ExpandBackward<true>, ExpandBackward<false>>();
+}
+
+void multiply_input_gradient(Context& context, const ExpandPass& pass, const bf16* e_grad) {
+  const PointwiseShape shape = as_one_sample(pass.shape);
+  const RowPlan plan = context.plan(
+      key_of(shape), [&] { return plan_row_gemm(context.gpu, shape, row_variants<ExpandInputGradient, 4, 6, 7>()); });
+  plan.launch(context.gpu, {.rows = shape.pixels,
+                            .wide_channels = shape.wide,
+                            .narrow_channels = shape.narrow,
+                            .wide = e_grad,
+                            .weight = static_cast<const bf16*>(pass.weight.rounded),
+                            .out = pass.x_grad.as<bf16>(),
+                            .addend = pass.skipped.as<bf16>(),
+                            .pixels = Divisor(shape.pixels)});
+}
+
+}  // namespace
+
+bool expand_backward_fits(const Card& card, const PointwiseShape& shape) {
+  return slice_gemm_fits(card, shape, expand_backward_variants());
+}
+
+void expand_backward(Context& context, const ExpandPass& pass) {
+  if (pass.weight.grad == nullptr && !pass.x_grad) return;
+  Gpu& gpu = context.gpu;
+  const PointwiseShape shape = as_one_sample(pass.shape);
+  const SliceOptions options{.weight_grad = pass.weight.grad != nullptr, .addend = pass.x_grad && pass.skipped};
+  const SlicePlan plan = context.plan(key_of(shape, options.key()),
+                                      [&] { return plan_slice_gemm(gpu, shape, options, expand_backward_variants()); });
+
+  SliceProblem problem{.shape = shape,
+                       .narrow = pass.x.as<bf16>(),
+                       .weight = static_cast<const bf16*>(pass.weight.rounded),
+                       .wide_in = {pass.g1.as<bf16>(), pass.e.as<bf16>()},
+                       .norm = pass.e_norm};
+  if (pass.x_grad && plan.contracts) {
+    problem.narrow_out = pass.x_grad.as<bf16>();
+    problem.addend = pass.skipped.as<bf16>();
+  } else if (pass.x_grad) {
+    problem.wide_out = gpu.scratch.take<bf16>(shape.rows() * shape.wide);
+  }
+  plan.launch(context, problem, pass.weight.grad);
+  if (problem.wide_out != nullptr) multiply_input_gradient(context, pass, problem.wide_out);
+}
+
+}  // namespace effnet::kernels::cuda::fused

@@ -1,0 +1,77 @@
+// Batch norm, SiLU and the mean over pixels: the squeeze of squeeze-excite, and the end of the head.
+//
+//   z = scale x + shift,    pooled[n][c] = mean over pixels of SiLU(z)
+//   backward (the head only): g = pooled_grad[n][c] SiLU'(z) / pixels, with the sums of g and g x
+//
+// Threads: see sweep.cuh. Bytes: x is read once; backward also writes g.
+#include "effnet/kernels/cuda/fused/passes.h"
+#include "effnet/kernels/cuda/fused/sweep.cuh"
+
+namespace effnet::kernels::cuda::fused {
+namespace {
+
+__global__ void __launch_bounds__(kSweepThreads, kSweepBlocks)
+    pool_forward_kernel(Sweep sweep, ConstView x, Norm norm, float* parts) {
+  begin_dependent_work();
+  const Eight half_scale = sweep.constants(norm.scale()) * 0.5F, half_shift = sweep.constants(norm.shift()) * 0.5F;
+  Eight sums[1] = {};
+  sweep.for_each_pixel<7>({x.data}, [&](unsigned /*at*/, const Eight* in) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[0][i] += HalvedSilu(half_scale[i] * in[0][i] + half_shift[i]).value();
+  });
+  sweep.write_sums(sums, 1.F / sweep.pixels, parts);
+}
+
+__global__ void __launch_bounds__(kSweepThreads, kSweepBlocks)
+    pool_backward_kernel(Sweep sweep, HeadPoolPass pass, float* parts) {
+  begin_dependent_work();
+  const Eight half_scale = sweep.constants(pass.e_norm.scale()) * 0.5F;
+  const Eight half_shift = sweep.constants(pass.e_norm.shift()) * 0.5F;
+  const Eight half_grad = sweep.constants(pass.pooled_grad + sweep.sample() * sweep.channels) * (0.5F / sweep.pixels);
+  Eight sums[2] = {};
+  sweep.for_each_pixel<3>({pass.e.data}, [&](unsigned at, const Eight* in) {
+    Eight g;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      g[i] = half_grad[i] * HalvedSilu(half_scale[i] * in[0][i] + half_shift[i]).centred_slope() + half_grad[i];
+      sums[0][i] += g[i];
+      sums[1][i] += g[i] * in[0][i];
+    }
+    Sweep::store(pass.g1, at, g);
+  });
+  sweep.write_sums(sums, 1, parts);
+}
+
+// Returns the parts of pooled[samples][channels]. A single part is `pooled` itself.
+Parts<float> pool_in_parts(Gpu& gpu, Extent extent, ConstView x, const Norm& norm, float* pooled) {
+  const Sweep sweep(gpu.card(), extent);
+  const int length = extent.samples * extent.channels;
+  const Parts<float> parts =
+      sweep.runs == 1 ? Parts<float>{pooled, 1, length} : take_parts<float>(gpu.scratch, sweep.runs, length);
+  sweep.launch<1>(gpu, pool_forward_kernel, x, norm, parts.data);
+  return parts;
+}
+
+}  // namespace
+
+void squeeze_forward(Context& context, const ProjectPass& pass) {
+  const Extent extent{pass.shape.samples, pass.shape.pixels, pass.shape.wide};
+  excite_forward(context, pass, pool_in_parts(context.gpu, extent, pass.d, pass.d_norm, pass.excite.pooled));
+}
+
+void head_pool_forward(Context& context, const HeadPoolPass& pass) {
+  const Parts<float> parts = pool_in_parts(context.gpu, pass.extent, pass.e, pass.e_norm, pass.pooled);
+  if (parts.data == pass.pooled) return;
+  reduce_parts(context.gpu.stream,
+               {.parts = parts, .length = parts.stride, .total = pass.pooled, .accumulates = false});
+}
+
+void head_pool_backward(Context& context, const HeadPoolPass& pass) {
+  Gpu& gpu = context.gpu;
+  const Sweep sweep(gpu.card(), pass.extent);
+  const Parts<float> parts = take_parts<float>(gpu.scratch, sweep.runs * sweep.samples, 2 * sweep.channels);
+  sweep.launch<2>(gpu, pool_backward_kernel, pass, parts.data);
+  settle_norm_backward(gpu, pass.e_norm, parts, sweep.rows(), Products::raw);
+}
+
+}  // namespace effnet::kernels::cuda::fused

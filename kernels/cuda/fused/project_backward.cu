@@ -1,0 +1,69 @@
+// The projection, backward: both gradients, and the sums of formulas/excite.h, in one pass over D.
+//
+//   z = scale D + shift,    dA = dO W,    G = dA SiLU'(z),    dW = dO^T (SiLU(z) gate)
+//
+// Threads: see slice_gemm.cuh. Bytes: D is read once and G written once.
+#include "effnet/kernels/cuda/fused/passes.h"
+#include "effnet/kernels/cuda/fused/slice_gemm.cuh"
+
+namespace effnet::kernels::cuda::fused {
+namespace {
+
+struct ProjectBackward {
+  static constexpr bool kMultiplies = true, kWeightIsWideMajor = false, kCanContract = false;
+  static constexpr int kWideInputs = 1, kSums = kExciteSums, kStages = 2;
+  static constexpr SliceSums kSumKind = SliceSums::per_sample;
+
+  struct Channel {
+    float half_scale, half_shift, gate;
+  };
+  EFFNET_DEVICE static Channel channel(const SliceProblem& problem, int c) {
+    return {0.5F * problem.norm.scale()[c], 0.5F * problem.norm.shift()[c], 0};
+  }
+  EFFNET_DEVICE static void begin_sample(const SliceProblem& problem, Channel& channel, int sample, int c) {
+    channel.gate = problem.gate[sample * problem.shape.wide + c];
+  }
+
+  EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* sums) {
+    const float a_grad = element.product, d = element.wide_in[0];
+    const HalvedSilu activation(channel.half_scale * d + channel.half_shift);
+    const float slope = activation.slope(), g = a_grad * slope;
+    sums[0] += a_grad * activation.value();
+    sums[1] += g;
+    sums[2] += g * d;
+    if (element.real) sums[3] += slope;  // the other four vanish in padding rows
+    sums[4] += slope * d;
+    return {.out = g, .operand = activation.value() * channel.gate};
+  }
+};
+
+std::vector<SliceVariant> project_backward_variants() { return gradient_variants<ProjectBackward, ProjectBackward>(); }
+
+}  // namespace
+
+bool project_backward_fits(const Card& card, const PointwiseShape& shape) {
+  return slice_gemm_fits(card, shape, project_backward_variants());
+}
+
+void project_backward(Context& context, const ProjectPass& pass) {
+  Gpu& gpu = context.gpu;
+  const PointwiseShape& shape = pass.shape;
+  const SliceOptions options{.weight_grad = pass.weight.grad != nullptr};
+  const SlicePlan plan = context.plan(
+      key_of(shape, options.key()), [&] { return plan_slice_gemm(gpu, shape, options, project_backward_variants()); });
+  const Parts<float> sums =
+      take_parts<float>(gpu.scratch, plan.tiling.sum_parts, shape.samples * kExciteSums * shape.wide);
+  const SliceProblem problem{.shape = shape,
+                             .narrow = pass.o_grad.as<bf16>(),
+                             .weight = static_cast<const bf16*>(pass.weight.rounded),
+                             .wide_in = {pass.d.as<bf16>()},
+                             .norm = pass.d_norm,
+                             .gate = pass.excite.gate,
+                             .wide_out = pass.g.as<bf16>(),
+                             .sample_sums = sums.data};
+  plan.launch(context, problem, pass.weight.grad);
+  context.side.start();  // the next two kernels leave most of the card idle
+  excite_backward(context, pass, sums);
+}
+
+}  // namespace effnet::kernels::cuda::fused

@@ -138,12 +138,12 @@ class RowReader {
  public:
   static constexpr int kBytes = kColumns * Tile::kColumnBytes;  // of one row
 
-  EFFNET_DEVICE RowReader(const DepthwiseShare<Tile>& share, ConstView tensor, const StripLayout& layout)
+  EFFNET_DEVICE RowReader(const DepthwiseShare<Tile>& share, const void* tensor, const StripLayout& layout)
       : lane_(share.lane), channels_(share.channels), row_pitch_(layout.width * channels_) {
     const int slot = share.first_slot + lane_ % kCopiesPerColumn * kCopySlots;
     const int strip = slot / channels_, column = lane_ / kCopiesPerColumn;
     const int x = layout.first_column + strip * layout.pitch + column;
-    const auto* const values = static_cast<const uint16_t*>(tensor.data);
+    const auto* const values = static_cast<const uint16_t*>(tensor);
     from_ = offset(values + (x * channels_ + slot % channels_), layout.first_row, row_pitch_);
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {

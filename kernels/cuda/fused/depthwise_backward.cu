@@ -98,8 +98,8 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   const StripLayout out{w.out_width, first_real_row(share.start, split, 1, 0, w.out_height),
                         w.pad_left / kStride - (Tile::kReach - 1) + Tile::kMargin, Tile::kColumns};
 
-  typename Stage::InReader e_reader(share, pass.e, in);
-  typename Stage::OutReader g_reader(share, pass.g, out), d_reader(share, pass.d, out);
+  typename Stage::InReader e_reader(share, pass.e.data, in);
+  typename Stage::OutReader g_reader(share, pass.g.data, out), d_reader(share, pass.d.data, out);
   typename Stage::Ring ring;
   StepCursor ahead(share.start, split);
   const auto fetch = [&](SharedAddress stage) {

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   };
 
   const int first_in_row = first_real_row(share.start, split, kStride, first_in_y, w.height);
-  typename Stage::Reader reader(share, pass.e, {w.width, first_in_row, first_in_x, kColumns * kStride});
+  typename Stage::Reader reader(share, pass.e.data, {w.width, first_in_row, first_in_x, kColumns * kStride});
   typename Stage::Ring ring;
   StepCursor ahead(share.start, split);
   const auto fetch = [&](SharedAddress stage) {

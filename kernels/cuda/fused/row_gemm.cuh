@@ -18,24 +18,28 @@ namespace effnet::kernels::cuda::fused {
 
 constexpr int kWarpRowTiles = kWarpRows / 16;
 
-// The sums of a warp's columns and of their squares, about the warp's first row as the pivot (see unpivot()).
-// A lane sees four columns of each tile, in the rows that it shares with no other lane of the same lane % 4.
+// The sums of a warp's columns and of their squares, about a pivot (see unpivot()). That is the warp's first row, in
+// bf16, which is near enough. It is kept in shared memory, as the registers are full. A lane sees four columns of each
+// tile, and shares them with the seven others of the same lane % 4.
 template <int kColumnTiles>
 class ColumnMoments {
   // With many tiles the sums are folded across the warp at once, which needs an eighth of the registers.
   static constexpr bool kFoldsAtOnce = kColumnTiles > 2;
   static constexpr int kColumns = 16 * kColumnTiles;
-  static_assert(kColumnTiles <= kWarpLanes / 4);
 
  public:
   using Result = Accumulator[kWarpRowTiles][kColumnTiles];
 
-  EFFNET_DEVICE void take_pivots(const Result& result) {
+  // `pivots` is [row warp][kColumns].
+  EFFNET_DEVICE ColumnMoments(SharedAddress pivots, int row_warp) : pivots_(pivots), row_warp_(row_warp) {}
+
+  EFFNET_DEVICE void take_pivots(const Result& result) const {
 #pragma unroll
-    for (int i = 0; i < 4 * kColumnTiles; ++i) {
-      const float first = shuffle(result[0][i / 4].value[i % 4 / 2 * 4 + i % 2], lane_id() % 4);
-      if (lane_id() / 4 == i / 4) pivots_[i % 4] = first;
+    for (int i = 0; i < 2 * kColumnTiles; ++i) {
+      const float* const values = result[0][i / 2].value + i % 2 * 4;
+      if (lane_id() < 4) pivot_pair(row_warp_, 8 * i + 2 * lane_id()) = pack_pair(values[0], values[1]);
     }
+    sync_warp();
   }
 
   // Column tile n, of which only the first `real_rows` rows count: the prologue makes padding rows nonzero.
@@ -44,34 +48,56 @@ class ColumnMoments {
     float(&sums)[8] = kFoldsAtOnce ? of_tile : of_lane_[n];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      const float pivot = shuffle(pivots_[j], 4 * n + lane_id() % 4);
+      const uint32_t pair = pivot_pair(row_warp_, 16 * n + column(j / 2 * 2));
+      const float pivot = j % 2 == 0 ? first_of(pair) : second_of(pair);
 #pragma unroll
       for (int i = 0; i < 2 * kWarpRowTiles; ++i) {
-        const float value = result[i / 2][n].value[j / 2 * 4 + i % 2 * 2 + j % 2];
-        const float offset = 8 * i + lane_id() / 4 < real_rows ? value - pivot : 0;
-        sums[j] += offset;
-        sums[j + 4] += offset * offset;
+        const float offset = result[i / 2][n].value[j / 2 * 4 + i % 2 * 2 + j % 2] - pivot;
+        if (lane_id() / 4 < real_rows - 8 * i) {
+          sums[j] += offset;
+          sums[j + 4] += offset * offset;
+        }
       }
     }
     if constexpr (kFoldsAtOnce) folded_[n] += fold(sums);
   }
 
-  // Writes [3][kColumns]: the sums, the sums of squares and the pivots.
-  EFFNET_DEVICE void publish(float* to) {
-    const int group = lane_id() / 4;
+  // The whole block calls this, with the number of its rows, to write its part. Only some warps have sums.
+  EFFNET_DEVICE void write_part(const RowProblem& p, int row_warps, int rows, bool has_sums) {
+    const auto exchanged = [](int warp, int sum, int c) -> float& {  // lies over the stages
+      return shared_array<float>()[(2 * warp + sum) * kColumns + c];
+    };
+    sync_block();
+    if (has_sums) {
 #pragma unroll
-    for (int n = 0; n < kColumnTiles; ++n) {
-      to[group / 4 * kColumns + 16 * n + column(group % 4)] = kFoldsAtOnce ? folded_[n] : fold(of_lane_[n]);
+      for (int n = 0; n < kColumnTiles; ++n) {
+        const float total = kFoldsAtOnce ? folded_[n] : fold(of_lane_[n]);
+        exchanged(row_warp_, lane_id() / 16, 16 * n + column(lane_id() / 4 % 4)) = total;
+      }
     }
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      if (group < kColumnTiles) to[2 * kColumns + 16 * group + column(j)] = pivots_[j];
+    sync_block();
+
+    const int tile_rows = row_warps * kWarpRows, narrow = p.narrow_channels, first = blockIdx.x * kColumns;
+    for (int c = threadIdx.x; c < min(kColumns, narrow - first); c += blockDim.x) {
+      Packet<double, 2> total = {};
+      for (int warp = 0; warp < row_warps; ++warp) {
+        const int count = rows / tile_rows * kWarpRows + min(max(rows % tile_rows - warp * kWarpRows, 0), kWarpRows);
+        const uint32_t pair = pivot_pair(warp, c / 2 * 2);
+        const float pivot = c % 2 == 0 ? first_of(pair) : second_of(pair);
+        total += unpivot(count, pivot, exchanged(warp, 0, c), exchanged(warp, 1, c));
+      }
+      p.moments[2 * blockIdx.y * narrow + first + c] = total[0];
+      p.moments[(2 * blockIdx.y + 1) * narrow + first + c] = total[1];
     }
   }
 
  private:
   // A lane's j-th column within a tile.
   EFFNET_DEVICE static int column(int j) { return j / 2 * 8 + lane_id() % 4 * 2 + j % 2; }
+
+  EFFNET_DEVICE uint32_t& pivot_pair(int warp, int even_column) const {
+    return shared<uint32_t>(pivots_ + (warp * kColumns + even_column) * int{sizeof(bf16)});
+  }
 
   // Adds eight values over the eight lanes that share lane % 4, in 7 shuffles. A lane returns total number lane / 4.
   EFFNET_DEVICE static float fold(float (&values)[8]) {
@@ -87,27 +113,10 @@ class ColumnMoments {
     return values[0];
   }
 
-  float pivots_[4] = {};  // lanes 4 n to 4 n + 3 keep those of tile n
+  SharedAddress pivots_;
+  int row_warp_;
   float of_lane_[kColumnTiles][8] = {}, folded_[kColumnTiles] = {};
 };
-
-// Joins what the warps have published, and writes this block's part. `rows` is how many rows the block had.
-template <int kColumns>
-EFFNET_DEVICE void write_column_moments(const RowProblem& p, int row_warps, int rows) {
-  const int tile_rows = row_warps * kWarpRows;
-  for (int i = threadIdx.x; i < kColumns; i += blockDim.x) {
-    Packet<double, 2> total = {};
-    for (int warp = 0; warp < row_warps; ++warp) {
-      const float* const from = shared_array<float>() + 3 * warp * kColumns + i;
-      const int count = rows / tile_rows * kWarpRows + min(max(rows % tile_rows - warp * kWarpRows, 0), kWarpRows);
-      total += unpivot(count, from[2 * kColumns], from[0], from[kColumns]);
-    }
-    const int c = blockIdx.x * kColumns + i;
-    if (c >= p.narrow_channels) return;
-    p.moments[2 * blockIdx.y * p.narrow_channels + c] = total[0];
-    p.moments[(2 * blockIdx.y + 1) * p.narrow_channels + c] = total[1];
-  }
-}
 
 // The warps of split 0 add the results of the others, in order. This reuses the stages, which are spent.
 template <int kColumnTiles>
@@ -191,7 +200,7 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
   const bool fetches_late = warp_uniform(warp & 4) != 0 && tiling.stages > 2;
   const int last_stage = (tiling.stages - 1) * tiling.stage_bytes;
   int stage = 0, previous_stage = last_stage;
-  ColumnMoments<kColumnTiles> moments;
+  ColumnMoments<kColumnTiles> moments(wide_tile + tiling.pivots_offset, row_warp);
 
   for (int tile_row = row_begin; tile_row < row_end; tile_row += tile_rows) {
     const int warp_row = tile_row + row_warp * kWarpRows;
@@ -259,12 +268,7 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
   }
   let_next_kernel_start();
 
-  if constexpr (Op::kGated) {
-    sync_block();
-    if (split == 0) moments.publish(shared_array<float>() + 3 * row_warp * kColumns);
-    sync_block();
-    write_column_moments<kColumns>(p, tiling.row_warps, row_end - row_begin);
-  }
+  if constexpr (Op::kGated) moments.write_part(p, tiling.row_warps, row_end - row_begin, split == 0);
 }
 
 template <class Op, int... kColumnTiles>

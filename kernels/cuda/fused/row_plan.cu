@@ -40,16 +40,17 @@ RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<R
   int row_warps = ceil_div(ceil_div(rows, kWarpRows), std::max(1, card.multiprocessors / column_blocks));
   const bool one_tile = row_warps <= kBusyWarps;
   if (!one_tile) row_warps = variant.column_tiles == 1 ? 16 : 8;
+  const int pivot_bytes = variant.gated ? row_warps * columns * int{sizeof(bf16)} : 0;
+  const int room = card.shared_bytes - pivot_bytes;
   const auto result_bytes = [&] { return row_warps * kWarpRows * columns * int{sizeof(float)}; };
   int splits = 1;
   if (one_tile) {
-    splits = std::min(
-        {kMostSplits, kBusyWarps / row_warps, ceil_div(shape.wide, 16), 1 + card.shared_bytes / result_bytes()});
+    splits = std::min({kMostSplits, kBusyWarps / row_warps, ceil_div(shape.wide, 16), 1 + room / result_bytes()});
   }
 
   // On images of a few pixels a tile spans many samples, and their gates can crowd shared memory.
   const auto stage = [&](int chunk) { return lay_out_row_stage(variant, shape.pixels, row_warps, chunk); };
-  const auto fits = [&](int stages, int chunk) { return stages * stage(chunk).stage_bytes <= card.shared_bytes; };
+  const auto fits = [&](int stages, int chunk) { return stages * stage(chunk).stage_bytes <= room; };
   while (!fits(2, 16 * splits)) --(splits > 1 ? splits : row_warps);
   const int threads = kWarpLanes * row_warps * splits, stages = one_tile && fits(3, 16 * splits) ? 3 : 2;
 
@@ -61,7 +62,8 @@ RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<R
   }
   RowTiling tiling = stage(best);
   tiling.stages = stages;
-  const int bytes = std::max({stages * tiling.stage_bytes, (splits - 1) * result_bytes(), exclusive_bytes(card)});
+  tiling.pivots_offset = std::max(stages * tiling.stage_bytes, (splits - 1) * result_bytes());
+  const int bytes = std::max(tiling.pivots_offset + pivot_bytes, exclusive_bytes(card));
 
   const int tiles = ceil_div(rows, row_warps * kWarpRows);
   const int wave = gpu.resident_blocks(variant.kernel, threads, bytes) * card.multiprocessors;

@@ -31,6 +31,7 @@ struct RowTiling {
   int chunk, stages;    // wide channels in a stage of the pipeline
   // A stage in shared memory, in bytes: the wide tile, the weights, and the rows of the prologue's fp32 constants.
   int stride, weight_offset, constants_offset, constant_rows, stage_bytes;
+  int pivots_offset;  // after the stages
 };
 
 // What the planner needs to know of one compiled kernel.

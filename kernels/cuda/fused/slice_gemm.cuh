@@ -72,13 +72,15 @@ class SliceWarp {
         narrow_(weights + tiling.weight_bytes, tiling.narrow_stride),
         narrow_for_grad_(weights + tiling.weight_bytes + 2 * grad_begin_, tiling.narrow_stride) {
 #pragma unroll
-    for (int i = 0; i < 2 * kChannelTiles; ++i) constants_[i] = Op::channel(p, min(channel(i), p.shape.wide - 1));
+    for (int i = 0; i < 2 * kChannelTiles; ++i) {
+      if (has_channel(i)) constants_[i] = Op::channel(p, channel(i));
+    }
   }
 
   EFFNET_DEVICE void begin_sample(int sample) {
 #pragma unroll
     for (int i = 0; i < 2 * kChannelTiles; ++i) {
-      Op::begin_sample(p_, constants_[i], sample, min(channel(i), p_.shape.wide - 1));
+      if (has_channel(i)) Op::begin_sample(p_, constants_[i], sample, channel(i));
     }
   }
 
@@ -109,7 +111,7 @@ class SliceWarp {
     };
 #pragma unroll
     for (int m = 0; m < kChannelTiles; ++m) {
-      const int c = channel(2 * m + lane_id() % 2);
+      const int c = summed_channel(m);
       const bool writes = writes_sums_of(c);
 #pragma unroll
       for (int s = 0; s < Op::kSums; ++s) {
@@ -126,7 +128,7 @@ class SliceWarp {
   EFFNET_DEVICE void write_moments(int rows) {
 #pragma unroll
     for (int m = 0; m < kChannelTiles; ++m) {
-      const int c = channel(2 * m + lane_id() % 2);
+      const int c = summed_channel(m);
       const float pivot = lane_id() % 2 != 0 ? constants_[2 * m + 1].pivot : constants_[2 * m].pivot;
       const float sum = take_sum(m, 0), sum_of_squares = take_sum(m, 1);
       const Packet<double, 2> totals = unpivot(rows, pivot, sum, sum_of_squares);
@@ -140,7 +142,7 @@ class SliceWarp {
     const int wide_tiles = ceil_div(p_.shape.wide, 16), narrow_tiles = tiling_.depth / 16;
 #pragma unroll
     for (int m = 0; m < kChannelTiles; ++m) {
-      const int row = channel(2 * m) / 16, column = grad_begin_ / 16;
+      const int row = (blockIdx.x * tiling_.slice + first_) / 16 + m, column = grad_begin_ / 16;
       const size_t first_tile = (blockIdx.y * wide_tiles + row) * narrow_tiles + column;
       float* const to = p_.weight_grad + first_tile * 256 + 4 * lane_id();
 #pragma unroll
@@ -156,6 +158,10 @@ class SliceWarp {
  private:
   // This thread's i-th channel.
   EFFNET_DEVICE int channel(int i) const { return blockIdx.x * tiling_.slice + first_ + 8 * i + lane_id() / 4; }
+  // The same in every lane, as channels come in eights.
+  EFFNET_DEVICE bool has_channel(int i) const {
+    return static_cast<int>(blockIdx.x) * tiling_.slice + first_ + 8 * i < p_.shape.wide;
+  }
 
   template <int kRowTiles>
   EFFNET_DEVICE void multiply(int stage, Accumulator (&product)[kChannelTiles][kRowTiles]) const {
@@ -210,10 +216,9 @@ class SliceWarp {
   template <int kRowTiles>
   EFFNET_DEVICE void add_to_weight_grad(int stage, const Fragment (&operand)[kChannelTiles][kRowTiles]) {
     constexpr int kGroup = kGradTiles >= 12 ? 4 : 1;
-    const int columns = p_.weight_grad != nullptr ? p_.shape.narrow : 0;
 #pragma unroll
     for (int j = 0; j < kGradTiles; j += kGroup) {
-      if (grad_begin_ + 16 * j >= columns) break;
+      if (grad_begin_ + 16 * j >= tiling_.grad_columns) break;
 #pragma unroll
       for (int n = 0; n < kRowTiles; ++n) {
 #pragma unroll
@@ -235,16 +240,18 @@ class SliceWarp {
     const float sum = (odd ? second : first) + shuffle_xor(odd ? first : second, 1);
     return sum + shuffle_xor(sum, 2);
   }
+  EFFNET_DEVICE int summed_channel(int m) const { return channel(2 * m + lane_id() % 2); }
   EFFNET_DEVICE bool writes_sums_of(int c) const { return lane_id() % 4 < 2 && c < p_.shape.wide && blockIdx.z == 0; }
 
-  const SliceProblem& p_;
-  const SliceTiling& tiling_;
+  // Copies, so that the compiler can see that they never change.
+  const SliceProblem p_;
+  const SliceTiling tiling_;
   int first_, grad_begin_;  // channel within the slice; column of the weight gradient
   TileView<kWideMajor ? Operand::a_mk : Operand::a_km> weights_;
   TileView<Operand::a_km> wide_;
   TileView<Operand::b_nk> narrow_;
   TileView<Operand::b_kn> narrow_for_grad_;
-  typename Op::Channel constants_[2 * kChannelTiles];
+  typename Op::Channel constants_[2 * kChannelTiles] = {};
   float sums_[2 * kChannelTiles][Op::kSums > 0 ? Op::kSums : 1] = {};
   Accumulator grad_[kChannelTiles][kGradTiles > 0 ? kGradTiles : 1];
 };

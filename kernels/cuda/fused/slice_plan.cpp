@@ -96,6 +96,7 @@ SlicePlan plan_slice_gemm(Gpu& gpu, const PointwiseShape& shape, SliceOptions op
   warps = std::max(warps, sizes.fewest_warps());
 
   SliceTiling tiling = sizes.lay_out(warps, contracts && options.addend);
+  tiling.grad_columns = options.weight_grad ? shape.narrow : 0;
   tiling.stages = variant.stages;
   while (tiling.bytes(tiling.stages) > card.shared_bytes) --tiling.stages;
   const int bytes = std::max(tiling.bytes(tiling.stages), one_slice ? 0 : exclusive_bytes(card));

@@ -33,7 +33,8 @@ inline PointwiseShape as_one_sample(const PointwiseShape& shape) {
 struct SliceTiling {
   int slice, depth;  // wide channels of a block; narrow channels, padded to whole tiles
   int tiles_per_block, stages;
-  int sum_parts;  // the most blocks that touch one sample
+  int grad_columns;  // the narrow channels, or 0 if the weight is frozen
+  int sum_parts;     // the most blocks that touch one sample
   // Shared memory, in bytes: the weights, then for each stage the narrow tile, the wide tiles and the addend's tile.
   int narrow_stride, wide_stride, weight_bytes, addend_offset, stage_bytes;
 

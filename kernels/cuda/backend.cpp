@@ -12,7 +12,7 @@ namespace {
 class CudaGraph final : public Graph {
  public:
   // Takes the recording over.
-  CudaGraph(Gpu& gpu, cudaGraph_t recording) : gpu_(gpu) {
+  CudaGraph(Gpu& gpu, FusedKernels* fused, cudaGraph_t recording) : gpu_(gpu), fused_(fused) {
     const cudaError_t status =
         cudaGraphInstantiateWithFlags(&executable_, recording, cudaGraphInstantiateFlagUseNodePriority);
     cudaGraphDestroy(recording);
@@ -24,11 +24,13 @@ class CudaGraph final : public Graph {
 
   void replay() override {
     gpu_.refuse_in_capture("replay a graph");
+    if (fused_ != nullptr) fused_->finish_gradients();  // the graph overwrites the scratch memory that holds them
     check(cudaGraphLaunch(executable_, gpu_.stream.for_other_work()), "replay a graph");
   }
 
  private:
   Gpu& gpu_;
+  FusedKernels* fused_;
   cudaGraphExec_t executable_ = nullptr;
 };
 
@@ -93,7 +95,7 @@ class CudaBackend final : public Backend {
       abandon_capture();
       throw;
     }
-    return std::make_unique<CudaGraph>(gpu_, gpu_.end_capture());
+    return std::make_unique<CudaGraph>(gpu_, fused_.get(), gpu_.end_capture());
   }
 
   PlainKernels& plain() override { return plain_; }

@@ -192,7 +192,7 @@ class SliceWarp {
         in[n][input] = wide_.load(stage, input * Tile::kRows + 16 * n, 16 * m);
       }
     }
-    const int rows_left = real_rows - lane_id() % 4 * 2;
+    const int rows_left = pinned(real_rows - lane_id() % 4 * 2);
 #pragma unroll
     for (int n = 0; n < kRowTiles; ++n) {
       Fragment out;

@@ -93,13 +93,13 @@ void select_classes(Listing& listing, const DatasetOptions& options) {
 
 // Bars and semicolons part labels, as in "Effusion|Mass", and so does a list's comma. Any other comma does so only
 // between names that are classes too: "Pneumonia, viral" is one label.
-bool is_several_labels(const std::string& key, const ListedClasses& classes) {
-  if (key.find_first_of("|;") != std::string::npos) return true;
-  if (key.find(',') == std::string::npos) return false;
-  if (key.starts_with('[')) return true;
-  for (size_t start = 0; start < key.size();) {
-    const size_t end = std::min(key.find(',', start), key.size());
-    if (!classes.contains(class_key(key.substr(start, end - start)))) return false;
+bool is_several_labels(const std::string& label, const ListedClasses& classes) {
+  if (label.find_first_of("|;") != std::string::npos) return true;
+  if (label.find(',') == std::string::npos) return false;
+  if (label.starts_with('[')) return true;
+  for (size_t start = 0; start < label.size();) {
+    const size_t end = std::min(label.find(',', start), label.size());
+    if (!classes.contains(class_key(label.substr(start, end - start)))) return false;
     start = end + 1;
   }
   return true;
@@ -122,7 +122,7 @@ void check_classes(const Listing& listing, const ListedClasses& classes) {
               : fmt::format("the class of {} is not named in UTF-8. Rename it", (listing.root / image.name).string()));
     }
     const bool is_earlier = first_with_several == nullptr || image.row < first_with_several->row;
-    if (image.row > 0 && is_earlier && is_several_labels(key, classes)) first_with_several = &image;
+    if (image.row > 0 && is_earlier && is_several_labels(image.label, classes)) first_with_several = &image;
   }
   if (first_with_several == nullptr) return;
   throw Error(fmt::format(

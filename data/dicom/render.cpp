@@ -7,6 +7,7 @@
 #include <gdcmImageReader.h>
 #include <gdcmSequenceOfItems.h>
 #include <gdcmTrace.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
@@ -39,6 +40,22 @@ std::string_view value_bytes(const gdcm::DataSet& data, uint16_t group, uint16_t
   const gdcm::Tag tag(group, element);
   const gdcm::ByteValue* value = data.FindDataElement(tag) ? data.GetDataElement(tag).GetByteValue() : nullptr;
   return value != nullptr ? std::string_view(value->GetPointer(), value->GetLength()) : "";
+}
+
+// A deflated file is read in blocks, so a short read tells nothing. Its stream follows the header's group of elements.
+bool inflates_to_its_end(std::string_view file, const gdcm::FileMetaInformation& header) {
+  constexpr size_t kGroupStart = 144;  // after the preamble, "DICM" and the group's length
+  uint32_t group_length = 0;
+  value_bytes(header, 0x0002, 0x0000).copy(reinterpret_cast<char*>(&group_length), sizeof group_length);
+  file.remove_prefix(std::min(kGroupStart + group_length, file.size()));
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(file.data()), .avail_in = static_cast<uInt>(file.size())};
+  int status = inflateInit2(&stream, -MAX_WBITS);
+  for (Bytef discarded[1 << 16]; status == Z_OK; status = inflate(&stream, Z_NO_FLUSH)) {
+    stream.next_out = discarded;
+    stream.avail_out = sizeof discarded;
+  }
+  inflateEnd(&stream);
+  return status == Z_STREAM_END;
 }
 
 std::string value_text(const gdcm::DataSet& data, uint16_t group, uint16_t element) {
@@ -90,6 +107,11 @@ std::vector<float> widen(const std::vector<char>& buffer) {
 
 std::vector<float> stored_values(const gdcm::Image& image) {
   std::vector<char> buffer(image.GetBufferLength());
+  const gdcm::ByteValue* uncompressed = image.GetDataElement().GetByteValue();
+  const size_t needed =
+      image.GetPhotometricInterpretation() == Photometric::YBR_FULL_422 ? buffer.size() / 3 * 2 : buffer.size();
+  if (uncompressed != nullptr && uncompressed->GetLength() < needed)
+    throw Error("the DICOM has fewer pixels than it claims");
   if (!image.GetBuffer(buffer.data())) throw Error("the DICOM's pixels are damaged or compressed in an unusual way");
   switch (image.GetPixelFormat().GetScalarType()) {
     case gdcm::PixelFormat::UINT8: return widen<uint8_t>(buffer);
@@ -178,9 +200,9 @@ Rendering render(std::string bytes) {
   gdcm::ImageReader reader;
   reader.SetStream(stream);
   const bool whole = reader.Read();
-  // A deflated file is read in blocks, of which the last is short.
-  const bool deflated = reader.GetFile().GetHeader().GetDataSetTransferSyntax().IsEncoded();
-  if (buffer.ran_out && !deflated) throw Error("the file is cut short");
+  const gdcm::FileMetaInformation& header = reader.GetFile().GetHeader();
+  const bool deflated = header.GetDataSetTransferSyntax().IsEncoded();
+  if (deflated ? !inflates_to_its_end(buffer.view(), header) : buffer.ran_out) throw Error("the file is cut short");
   if (!whole) throw Error("the DICOM is damaged or holds no image");
 
   const gdcm::Image& image = reader.GetImage();

@@ -1,0 +1,144 @@
+#include "effnet/data/digest.h"
+#include "effnet/tests/data/pictures.h"
+
+namespace effnet::testing {
+
+TEST_CASE("litter is ignored and is never a class") {
+  ImageFolder folder;
+  folder.add({"B/2.png", "B/1.JPEG", "A/nested/3", "A/._3.png", "__MACOSX/A/4.png", ".ipynb_checkpoints/5.png",
+              "A/.ipynb_checkpoints/6.png"});
+  for (const char* name : {".DS_Store", "A/Thumbs.db", "README.md", "B/README", "docs/notes.txt"})
+    folder.write(name, "text");
+  std::filesystem::create_directory(folder / "Empty");
+  const Dataset set = read_dataset(folder.path());
+  CHECK(summary(set) == ":A:3 :B:1.JPEG :B:2.png");
+  CHECK(set.classes == Names{"A", "B"});
+}
+
+TEST_CASE("splits and classes are known in any spelling, and matched by name") {
+  ImageFolder folder;
+  folder.add({"Train/Covid/1.png", "Train/Normal/2.png", "Train/Viral Pneumonia/3.png", "TEST/COVID/4.png",
+              "TEST/viral_pneumonia/5.png", "validation/normal/6.png", "TEST/loose.png", "extra/A/7.png"});
+  std::filesystem::create_directory(folder / "TEST/Normal");
+  Dataset set = read_dataset(folder.path());
+  CHECK(summary(set) ==
+        "test:Covid:4.png test:Viral Pneumonia:5.png train:Covid:1.png train:Normal:2.png train:Viral Pneumonia:3.png "
+        "val:Normal:6.png");
+  CHECK(mentions(set.notes, "Took COVID, Covid for one class"));
+  CHECK(mentions(set.notes, "Left out the folder extra"));
+  CHECK(mentions(set.notes, "1 image lying outside"));
+
+  keep_split(set, Split::test);
+  CHECK(set.classes == Names{"Covid", "Viral Pneumonia"});
+  match_classes(set, {"viral pneumonia", "Other", "covid"});
+  CHECK(set.samples[0].label == 2);
+  CHECK(set.samples[1].label == 0);
+  CHECK_ERROR(
+      "TEST/COVID is not a class of this model (its classes: Normal, Pneumonia). Rename the folder or pass --map",
+      match_classes(set, {"Normal", "Pneumonia"}));
+}
+
+TEST_CASE("other layouts are understood or refused") {
+  ImageFolder folder;
+  SUBCASE("masks beside images") {
+    folder.add({"A/images/1.png", "A/masks/1.png", "B/images/2.png", "B/lung masks/2.png"});
+    CHECK(summary(read_dataset(folder.path())) == ":A:1.png :B:2.png");
+    CHECK(list_images(std::array{folder.path()}).size() == 2);
+    CHECK_ERROR("images and their masks", read_dataset(folder / "A"));
+  }
+  SUBCASE("classes named after masks") {
+    folder.add({"mask/1.png", "no_mask/2.png"});
+    CHECK(summary(read_dataset(folder.path())) == ":mask:1.png :no_mask:2.png");
+  }
+  SUBCASE("an unpacked archive") {
+    folder.add({"set/set/train/A/1.png", "set/set/valid/A/2.png"});
+    CHECK(summary(read_dataset(folder.path())) == "train:A:1.png val:A:2.png");
+  }
+  SUBCASE("splits inside classes") {
+    folder.add({"A/train/1.png", "A/test/2.png", "B/train/3.png"});
+    CHECK(summary(read_dataset(folder.path())) == "test:A:2.png train:A:1.png train:B:3.png");
+  }
+  SUBCASE("a split beside classes") {
+    folder.add({"A/1.png", "test/A/2.png"});
+    CHECK_ERROR("folders named like splits", read_dataset(folder.path()));
+  }
+  SUBCASE("no classes") {
+    CHECK_ERROR("has no images", read_dataset(folder.path()));
+    folder.add({"1.png"});
+    CHECK_ERROR("images but no class folders", read_dataset(folder.path()));
+    CHECK_ERROR("absent: No such file", read_dataset(folder / "absent"));
+    CHECK_ERROR("neither a folder nor UTF-8 text", read_dataset(folder / "1.png"));
+  }
+}
+
+TEST_CASE("symbolic links are followed once") {
+  ImageFolder folder;
+  folder.add({"set/A/1.png", "set/B/2.png", "elsewhere/3.png", "unrelated/4.png"});
+  for (const auto& [link, target] :
+       std::vector<std::pair<std::string, std::string>>{{"set/A/loop", ".."},
+                                                        {"set/A/above", "../.."},
+                                                        {"set/A/sibling", "../B"},
+                                                        {"set/A/self", "self"},
+                                                        {"set/C", "../elsewhere"},
+                                                        {"set/D", "../elsewhere"},
+                                                        {"elsewhere/back", "../set"},
+                                                        {"set/B/5.png", "../../unrelated/4.png"}}) {
+    std::filesystem::create_symlink(target, folder / link);
+  }
+  CHECK(summary(read_dataset(folder / "set")) == ":A:1.png :B:2.png :B:5.png :C:3.png");
+}
+
+TEST_CASE("classes can be picked, renamed and merged") {
+  ImageFolder folder;
+  folder.add({"Bacterial/1.png", "Covid/2.png", "Normal/3.png", "Viral/4.png"});
+  DatasetOptions options{.map = {parse_class_mapping("bacterial=Pneumonia"), parse_class_mapping("Viral = Pneumonia")},
+                         .classes = {"pneumonia", "Normal"}};
+  CHECK(summary(read_dataset(folder.path(), options)) == ":Pneumonia:1.png :Normal:3.png :Pneumonia:4.png");
+  options.classes.emplace_back("Flu");
+  CHECK_ERROR("--classes names Flu", read_dataset(folder.path(), options));
+  options.map.emplace_back("Cold", "Normal");
+  CHECK_ERROR("--map names Cold", read_dataset(folder.path(), options));
+  options.allow_absent_classes = true;
+  CHECK(read_dataset(folder.path(), options).size() == 3);
+  CHECK_ERROR("OLD=NEW", parse_class_mapping("Viral"));
+}
+
+TEST_CASE("a folder takes its patients from a manifest in it") {
+  ImageFolder folder;
+  folder.add({"A/1.png", "A/2.png", "B/3.png"});
+  folder.write("results.csv", "epoch,loss\n1,2\n");
+  folder.write("labels.csv", "path,label,patient\n./A/1.png,A,p7\nA/2.png,A,\nB/3.png,B,p7\n");
+  const Dataset set = folder.examined();
+  CHECK(mentions(set.notes, "patients of 2 images from labels.csv"));
+  CHECK(set.samples[0].group == set.samples[2].group);
+  CHECK(set.samples[0].group != set.samples[1].group);
+}
+
+TEST_CASE("images are listed for prediction in the order given") {
+  ImageFolder folder;
+  folder.add({"b/2.png", "b/deep/1.png", "b/.hidden.png", "a.png"});
+  std::filesystem::create_directory(folder / "empty");
+  CHECK(list_images(std::array{folder / "b", folder / "a.png"}) ==
+        Names{folder / "b/2.png", folder / "b/deep/1.png", folder / "a.png"});
+  CHECK_ERROR("empty has no images", list_images(std::array{folder / "empty"}));
+}
+
+TEST_CASE("a digest names what changed in a set") {
+  ImageFolder folder;
+  folder.add({"set/A/1.png", "set/A/2.png", "set/=B/3.png"});
+  const std::string digest = dataset_digest(folder.examined("set"));
+  std::filesystem::rename(folder / "set", folder / "moved");
+  const auto change = [&] { return dataset_change(digest, folder.examined("moved")).value_or("none"); };
+  CHECK(change() == "none");
+  Dataset renamed = read_dataset(folder / "moved", {.map = {{"=B", "C"}}});
+  examine(renamed);
+  CHECK(dataset_change(digest, renamed).value_or("") == "=B/3.png was =B and is now C");
+  folder.add({"moved/A/2.png"});
+  CHECK(change() == "A/2.png has other pixels");
+  std::filesystem::remove(folder / "moved/A/2.png");
+  CHECK(change() == "A/2.png was removed");
+  folder.add({"moved/A/0.png"});
+  CHECK(change() == "A/0.png was added (and 1 more change)");
+}
+
+}  // namespace effnet::testing

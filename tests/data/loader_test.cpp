@@ -1,0 +1,151 @@
+#include "effnet/data/loader.h"
+
+#include <cmath>
+#include <map>
+
+#include "effnet/tests/data/pictures.h"
+
+namespace effnet::testing {
+namespace {
+
+constexpr Preprocessing kTinyInput{.size = 8};
+constexpr Augmentation kEverything{0.5, 0.5, 20, 0.1, 0.1, 0.1, 0.3, 0.2, 0.2, 0.5};
+
+struct LoadedFolder : ImageFolder {
+  Dataset set;
+
+  LoadedFolder() {
+    add_many("A", 7);
+    add("B/colour.png", noise(1, 20, 3));
+    add({"B/grey.png"});
+    set = read_dataset(path());
+  }
+
+  std::vector<Example> examples() const { return examples_of(set, set.all_indices()); }
+};
+
+std::vector<float> staged(Loader& loader, int epoch, int batch) {
+  loader.stage(epoch, batch);
+  return loader.images().values();
+}
+
+}  // namespace
+
+TEST_CASE("evaluation gives every image in order, normalised") {
+  LoadedFolder folder;
+  const ImageCache cache(folder.set, kTinyInput);
+  for (const Normalization normalization : {Normalization::standard, Normalization::min_max}) {
+    const Preprocessing preprocessing{.size = 8, .normalization = normalization};
+    Loader loader(cache, folder.examples(), preprocessing, {.batch_size = 4});
+    REQUIRE(loader.batch_count() == 3);
+    for (int i = 0; i < 9; ++i) {
+      const std::vector<float> values = staged(loader, 0, i / 4);
+      CHECK(loader.images().shape() == Shape{i < 8 ? 4 : 1, 8, 8, 3});
+      CHECK(loader.labels().values().at(i % 4) == folder.set.samples[i].label);
+      const std::vector<float> alone = to_input(std::array{cache.image(i)}, preprocessing, Device::cpu()).values();
+      const std::vector<uint8_t> pixels = to_rgb(cache.image(i)).pixels;
+      const double least = *std::min_element(pixels.begin(), pixels.end()),
+                   greatest = *std::max_element(pixels.begin(), pixels.end());
+      for (size_t k = 0; k < pixels.size(); ++k) {
+        const double expected = normalization == Normalization::min_max
+                                    ? (pixels[k] - least) / (greatest - least)
+                                    : (pixels[k] / 255.0 - preprocessing.mean[k % 3]) / preprocessing.deviation[k % 3];
+        CHECK(std::abs(values[i % 4 * pixels.size() + k] - expected) < 1e-5);
+        CHECK(std::abs(alone[k] - expected) < 1e-5);
+      }
+    }
+  }
+}
+
+TEST_CASE("a batch depends on the seed, the epoch and its number alone") {
+  LoadedFolder folder;
+  const ScopedVariable home("XDG_CACHE_HOME", folder / ".cache");
+  const ImageCache cache(folder.set, kTinyInput);
+  LoaderOptions options{.batch_size = 4, .training = true, .augmentation = kEverything, .balance = true};
+  Loader loader(cache, folder.examples(), kTinyInput, options);
+  const std::vector<float> earlier = staged(loader, 0, 1), later = staged(loader, 3, 1);
+  CHECK(earlier != later);
+  for (const CachePlace place : {CachePlace::device, CachePlace::memory, CachePlace::disk}) {
+    const ImageCache other(folder.set, kTinyInput, {.place = place});
+    Loader resumed(other, folder.examples(), kTinyInput, options);
+    CHECK(staged(resumed, 3, 1) == later);
+  }
+  options.seed = 1;
+  Loader reseeded(cache, folder.examples(), kTinyInput, options);
+  CHECK(staged(reseeded, 3, 1) != later);
+}
+
+TEST_CASE("no training batch is tiny, and no image is lost") {
+  LoadedFolder folder;
+  const ImageCache cache(folder.set, kTinyInput);
+  const auto sizes = [&](int count, int batch_size, bool training) {
+    const Loader loader(cache, std::vector<Example>(count), kTinyInput,
+                        {.batch_size = batch_size, .training = training});
+    std::vector<int> result(loader.batch_count());
+    for (int batch = 0; batch < loader.batch_count(); ++batch) result[batch] = loader.batch_size(batch);
+    return result;
+  };
+  CHECK(sizes(65, 64, true) == std::vector{33, 32});
+  CHECK(sizes(65, 64, false) == std::vector{64, 1});
+  CHECK(sizes(160, 64, true) == std::vector{64, 64, 32});
+  CHECK(sizes(5, 64, true) == std::vector{5});
+  CHECK(sizes(5, 2, true) == std::vector{2, 3});
+  CHECK(sizes(3, 1, true) == std::vector{1, 1, 1});
+  CHECK(sizes(0, 4, false).empty());
+  CHECK_ERROR("at least 1", sizes(3, 0, true));
+}
+
+TEST_CASE("balancing repeats the smaller class, and may augment the repeats alone") {
+  LoadedFolder folder;
+  const ImageCache cache(folder.set, kTinyInput);
+  Loader loader(cache, folder.examples(), kTinyInput,
+                {.batch_size = 1, .training = true, .balance = true, .repeat_augmentation = kEverything});
+  REQUIRE(loader.example_count() == 14);
+  std::map<int, int> uses, plain_uses;
+  for (int batch = 0; batch < 14; ++batch) {
+    const std::vector<float> values = staged(loader, 0, batch);
+    const int image = loader.examples()[0].image;
+    ++uses[image];
+    plain_uses[image] +=
+        values == to_input(std::array{to_rgb(cache.image(image))}, kTinyInput, Device::cpu()).values() ? 1 : 0;
+  }
+  CHECK(uses[7] * uses[8] == 3 * 4);
+  for (int image = 0; image < 9; ++image) CHECK(plain_uses[image] == 1);
+}
+
+TEST_CASE("each augmentation does what it says, within its limit") {
+  constexpr int kSize = 101;
+  constexpr Levels kLevels{10, 200, 102};
+  double widest_angle = 0, widest_shift = 0, least_area = 1;
+  for (int seed = 0; seed < 200; ++seed) {
+    const auto draw = [&](const Augmentation& settings) {
+      return draw_transform(settings, Normalization::standard, kSize, kLevels, Random(seed));
+    };
+    const auto flipped = draw({.horizontal_flip = 1});
+    CHECK(std::vector(flipped.m, flipped.m + 6) == std::vector<float>{-1, 0, 100, 0, 1, 0});
+
+    const auto turned = draw({.rotation = 30, .zoom = 0.2});
+    CHECK(50 * (turned.m[0] + turned.m[1]) + turned.m[2] == doctest::Approx(50));
+    CHECK(std::abs(1 / std::hypot(turned.m[0], turned.m[3]) - 1) <= 0.2);
+    widest_angle = std::max(widest_angle, std::abs(std::atan2(turned.m[3], turned.m[0]) * 180 / std::numbers::pi));
+
+    const auto shifted = draw({.horizontal_shift = 0.1});
+    CHECK(shifted.m[5] == 0);
+    widest_shift = std::max<double>(widest_shift, std::abs(shifted.m[2]) / kSize);
+
+    const auto cropped = draw({.crop = 0.5});
+    CHECK((cropped.m[2] >= -0.5 && cropped.m[0] * 100 + cropped.m[2] <= 100.5));
+    least_area = std::min<double>(least_area, cropped.m[0] * cropped.m[4]);
+
+    const auto toned = draw({.contrast = 0.5});
+    CHECK(toned.gain * kLevels.mean + toned.bias == doctest::Approx(0.4));
+    const auto erased = draw({.erasing = 1});
+    CHECK((erased.erase_top < erased.erase_bottom && erased.erase_bottom <= kSize && erased.erase_right <= kSize));
+  }
+  CHECK((widest_angle > 28 && widest_angle <= 30));
+  CHECK((widest_shift > 0.09 && widest_shift <= 0.1));
+  CHECK((least_area < 0.52 && least_area >= 0.5));
+  CHECK_ERROR("rotation must lie between 0 and 180", Augmentation{.rotation = -5}.validate());
+}
+
+}  // namespace effnet::testing

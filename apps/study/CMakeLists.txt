@@ -1,1 +1,2 @@
 add_subdirectory(metrics)
+add_subdirectory(report)

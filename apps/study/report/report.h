@@ -30,10 +30,12 @@ struct Context {
   std::vector<Setting> settings;
   // Sentences on what was done to the data: "6 training images were dropped as copies of test images."
   std::vector<std::string> notes;
-  // What the audit found.
+  // What the audit found. add_audit() in audit.h fills them in.
   std::vector<std::string> audit_findings;
   std::vector<Table> audit_tables;
   metrics::Options metrics;
+  // What a reader must know before believing the figures. They stand at the top of the page.
+  std::vector<std::string> warnings;
 };
 
 struct PlotFile {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -34,6 +35,9 @@ struct Table {
   void add(std::vector<Cell> cells, bool stressed = false) { rows.push_back({std::move(cells), stressed}); }
 };
 
+// For a table that would be too wide with them.
+Table without_details(Table table);
+
 // Ends in a newline.
 std::string as_text(const Table& table);
 
@@ -42,5 +46,11 @@ std::string printable(std::string_view text);
 
 // How many columns of a terminal the printable text takes.
 int display_width(std::string_view text);
+
+// The printable text, cut with "…" if it is wider than `width`.
+std::string shorten(std::string_view text, int width);
+
+// The printable text in lines of at most 100 columns, each with its newline. Lines after the first get `indent`.
+std::string wrap(std::string_view text, std::string_view indent = {});
 
 }  // namespace effnet::report

@@ -40,13 +40,16 @@ struct Trial {
   const metrics::Predictions& scored() const { return test.empty() ? validation : test; }
 };
 
+// Its name, or else its position.
+std::string name_of(std::span<const Trial> trials, size_t index);
+
 // The trials' indices, best first: by validation accuracy, then validation log loss, then position. Test data has no
 // say.
 std::vector<int> rank(std::span<const Trial> trials);
 
 // predictions.csv, with the rows that a report refers to: the scored() images of each trial in turn. The columns are
 // path, label, predicted, then the trial's name under `trial_column` ("fold", "seed") unless that is empty, then a
-// probability for each class. `paths` is indexed by Case::image.
+// probability p_CLASS for each class. `paths` is indexed by Case::image.
 std::string predictions_csv(std::span<const Trial> trials, std::span<const std::string> paths,
                             const std::string& trial_column = {});
 

@@ -1,0 +1,2 @@
+effnet_library(report *.cpp)
+target_link_libraries(effnet_report PUBLIC effnet_metrics effnet_data effnet_tensor)

@@ -1,0 +1,59 @@
+#include "effnet/apps/study/report/numbers.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace effnet::report {
+namespace {
+
+std::string digits_of(double value, Kind kind) {
+  if (std::isinf(value)) return "∞";
+  if (kind == Kind::ratio)
+    return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3);
+  int decimals = 3;
+  const double to_end = std::min(std::abs(value), std::abs(1 - value));
+  while (decimals < 6 && to_end > 1e-9 && to_end <= 0.5 * std::pow(10, -decimals)) ++decimals;
+  if (kind == Kind::share) return fmt::format("{:.{}f}", std::abs(100 * value), decimals - 2);
+  return fmt::format("{:.{}f}", std::abs(value), decimals);
+}
+
+}  // namespace
+
+std::string figure_text(double value, Kind kind) {
+  if (!metrics::is_defined(value)) return "undefined";
+  if (std::isinf(value)) return "infinite";
+  return digits_of(value, kind) + (kind == Kind::share ? "%" : "");
+}
+
+Cell cell_of(const metrics::Estimate& estimate, Kind kind) {
+  Cell cell = figure_text(estimate.value, kind);
+  if (metrics::is_defined(estimate.low)) {
+    cell.detail = fmt::format("({}–{})", digits_of(estimate.low, kind), digits_of(estimate.high, kind));
+  }
+  return cell;
+}
+
+Cell cell_of(const metrics::Spread& spread, Kind kind) {
+  Cell cell = figure_text(spread.mean, kind);
+  if (metrics::is_defined(spread.deviation)) cell.detail = "± " + digits_of(spread.deviation, kind);
+  return cell;
+}
+
+std::string count_text(int64_t count) {
+  return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", count_text(count / 1000), count % 1000);
+}
+
+std::string count_text(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count_text(count), noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
+std::string duration_text(double seconds) {
+  if (!metrics::is_defined(seconds)) return "unknown";
+  if (seconds < 120) return fmt::format("{:.1f} s", seconds);
+  return seconds < 7200 ? fmt::format("{:.1f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string p_value_text(double p) { return p < 0.001 ? "< 0.001" : figure_text(p, Kind::area); }
+
+}  // namespace effnet::report

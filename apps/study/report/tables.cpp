@@ -1,0 +1,243 @@
+#include "effnet/apps/study/report/tables.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace effnet::report {
+namespace {
+
+using metrics::Estimate;
+using metrics::Measure;
+using metrics::Metrics;
+using metrics::Scores;
+
+constexpr size_t kMostTableClasses = 30;
+constexpr const char* kMeanRow = "Mean ± deviation";
+
+using Members = std::vector<Estimate Scores::*>;
+
+const Measure& measure_of(Estimate Scores::*member) {
+  return *std::find_if(metrics::kMeasures.begin(), metrics::kMeasures.end(),
+                       [&](const Measure& measure) { return measure.member == member; });
+}
+
+// A heading leaves out a measure's second name.
+std::string heading_of(Estimate Scores::*member) {
+  const std::string_view title = measure_of(member).title;
+  return std::string(title.substr(0, title.find(" (")));
+}
+
+Members main_members() {
+  return {&Scores::sensitivity, &Scores::specificity, &Scores::ppv, &Scores::npv, &Scores::f1, &Scores::roc_auc};
+}
+
+// One figure of a set of predictions.
+struct Column {
+  std::string title;
+  std::function<Estimate(const Metrics&)> of;
+  Kind kind = Kind::share;
+};
+
+std::vector<Column> overall_columns() {
+  return {{"Accuracy", [](const Metrics& m) { return m.accuracy; }},
+          {"Balanced accuracy", [](const Metrics& m) { return m.balanced_accuracy; }},
+          {"Macro F1", [](const Metrics& m) { return m.macro.f1; }},
+          {"Macro ROC area", [](const Metrics& m) { return m.macro.roc_auc; }, Kind::area}};
+}
+
+std::vector<Column> class_columns(int c, const Members& members) {
+  std::vector<Column> columns;
+  for (const auto member : members) {
+    const auto of = [c, member](const Metrics& m) { return m.by_class[c].scores.*member; };
+    columns.push_back({heading_of(member), of, measure_of(member).kind});
+  }
+  return columns;
+}
+
+std::vector<Column> overview_columns(const Metrics& example) {
+  std::vector<Column> columns = overall_columns();
+  if (!example.positive) return columns;
+  for (const auto member : {&Scores::sensitivity, &Scores::specificity}) {
+    const auto of = [member](const Metrics& m) { return m.by_class[*m.positive].scores.*member; };
+    columns.push_back({heading_of(member), of});
+  }
+  return columns;
+}
+
+std::vector<Cell> with_spreads(std::vector<Cell> cells, std::span<const Named> all,
+                               const std::vector<Column>& columns) {
+  for (const Column& column : columns) {
+    cells.push_back(cell_of(spread_of(all, [&](const Metrics& m) { return column.of(m).value; }), column.kind));
+  }
+  return cells;
+}
+
+Table columns_table(Table table, std::span<const Named> all, const std::vector<Column>& columns,
+                    const std::function<int64_t(const Metrics&)>& images) {
+  table.header.emplace_back("Images");
+  for (const Column& column : columns) table.header.push_back(column.title);
+  for (const Named& one : all) {
+    std::vector<Cell> cells = {one.name, count_text(images(one.metrics))};
+    for (const Column& column : columns) cells.push_back(cell_of(column.of(one.metrics), column.kind));
+    table.add(std::move(cells));
+  }
+  return table;
+}
+
+Table class_table(const std::string& title, const Metrics& metrics, const Members& members) {
+  Table table = {.title = title, .header = {"Class", "Images"}};
+  for (const auto member : members) table.header.push_back(heading_of(member));
+  const auto add = [&](const std::string& name, int64_t images, const Scores& scores, bool stressed) {
+    std::vector<Cell> cells = {name, count_text(images)};
+    for (const auto member : members) cells.push_back(cell_of(scores.*member, measure_of(member).kind));
+    table.add(std::move(cells), stressed);
+  };
+  for (const int c : shown_classes(metrics, kMostTableClasses)) {
+    add(metrics.classes[c], metrics.by_class[c].counts.positives(), metrics.by_class[c].scores, false);
+  }
+  add("Macro average", metrics.count, metrics.macro, true);
+  add("Weighted average", metrics.count, metrics.weighted, true);
+  return table;
+}
+
+Table commonest_mistakes_table(const Metrics& metrics) {
+  std::vector<std::tuple<int64_t, size_t, size_t>> mistakes;
+  for (size_t truth = 0; truth < metrics.classes.size(); ++truth) {
+    for (size_t answer = 0; answer < metrics.classes.size(); ++answer) {
+      const int64_t count = metrics.confusion[truth][answer];
+      if (truth != answer && count > 0) mistakes.emplace_back(-count, truth, answer);
+    }
+  }
+  std::sort(mistakes.begin(), mistakes.end());
+  mistakes.resize(std::min<size_t>(mistakes.size(), 15));
+  Table table = {.title = "Commonest confusions",
+                 .header = {"True class", "Predicted", "Images"},
+                 .note = "The whole confusion matrix is in the JSON results.",
+                 .word_columns = 2};
+  for (const auto& [negated, truth, answer] : mistakes) {
+    table.add({metrics.classes[truth], metrics.classes[answer], count_text(-negated)});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<int> shown_classes(const Metrics& metrics, size_t limit) {
+  std::vector<int> classes(metrics.classes.size());
+  std::iota(classes.begin(), classes.end(), 0);
+  if (classes.size() <= limit) return classes;
+  const auto place = [&](int c) {
+    if (c == metrics.positive) return -1.0;
+    return metrics.by_class[c].counts.positives() == 0 ? 2 : metrics.by_class[c].scores.f1.value;
+  };
+  std::stable_sort(classes.begin(), classes.end(), [&](int a, int b) { return place(a) < place(b); });
+  classes.resize(limit);
+  return classes;
+}
+
+std::string shown_classes_note(const Metrics& metrics, size_t limit) {
+  if (metrics.classes.size() <= limit) return "";
+  return fmt::format(" Only {} of the {} classes are shown: {}those with the lowest F1.", limit,
+                     count_text(static_cast<int64_t>(metrics.classes.size())),
+                     metrics.positive ? "the positive one and " : "");
+}
+
+metrics::Spread spread_of(std::span<const Named> all, const std::function<double(const Metrics&)>& figure) {
+  std::vector<double> values;
+  for (const Named& one : all) values.push_back(figure(one.metrics));
+  return metrics::spread(values);
+}
+
+Table summary_table(const Metrics& metrics) {
+  Table table = {.title = "All classes"};
+  for (const Column& column : overall_columns()) table.add({column.title, cell_of(column.of(metrics), column.kind)});
+  table.add({"Misclassification rate", cell_of(metrics.misclassification_rate)});
+  table.add({"Log loss", cell_of(metrics.log_loss, Kind::area)});
+  table.add({"Calibration error", cell_of(metrics.calibration_error)});
+  int64_t largest = 0;
+  for (const metrics::ClassMetrics& one : metrics.by_class) largest = std::max(largest, one.counts.positives());
+  table.note = fmt::format("Always answering with the largest class would score {}.",
+                           figure_text(static_cast<double>(largest) / static_cast<double>(metrics.count)));
+  return table;
+}
+
+Table positive_table(const Metrics& metrics) {
+  const metrics::ClassMetrics& positive = metrics.by_class[*metrics.positive];
+  const auto& at = metrics.at_threshold;
+  Table table = {.title = metrics.classes[*metrics.positive] + " against the rest",
+                 .note = "PPV and NPV hold only where the class is as common as it is here."};
+  if (at) {
+    const bool is_one = metrics::is_defined(at->threshold);
+    table.header = {"", "If most probable", is_one ? fmt::format("If p ≥ {:.4g}", at->threshold) : "If p ≥ threshold"};
+    table.note += is_one ? " The threshold was chosen on validation data."
+                         : " Each model's threshold was chosen on its own validation data.";
+  }
+  for (const Measure& measure : metrics::kMeasures) {
+    std::vector<Cell> cells = {std::string(measure.title), cell_of(positive.scores.*measure.member, measure.kind)};
+    // An area does not depend on a threshold.
+    if (at) cells.push_back(measure.kind == Kind::area ? Cell() : cell_of(at->scores.*measure.member, measure.kind));
+    table.add(std::move(cells));
+  }
+  return table;
+}
+
+std::vector<Table> class_tables(const Metrics& metrics) {
+  std::vector<Table> tables = {
+      class_table("Each class against the rest", metrics, main_members()),
+      class_table("Each class against the rest, continued", metrics,
+                  {&Scores::lr_positive, &Scores::lr_negative, &Scores::accuracy, &Scores::misclassification_rate,
+                   &Scores::false_positive_rate, &Scores::average_precision})};
+  tables[0].note = "Sensitivity is also called recall, and PPV precision. An average leaves out undefined figures." +
+                   shown_classes_note(metrics, kMostTableClasses);
+  return tables;
+}
+
+Table confusion_table(const Metrics& metrics) {
+  const size_t classes = metrics.classes.size();
+  if (classes > kMostMatrixClasses) return commonest_mistakes_table(metrics);
+  const bool numbered = classes > 5;
+  Table table = {.title = "Confusion matrix", .header = {"True \\ predicted"}};
+  for (size_t c = 0; c < classes; ++c) {
+    table.header.push_back(numbered ? std::to_string(c + 1) : metrics.classes[c]);
+    std::vector<Cell> cells = {numbered ? fmt::format("{:2} {}", c + 1, metrics.classes[c]) : metrics.classes[c]};
+    for (const int64_t count : metrics.confusion[c]) cells.emplace_back(count_text(count));
+    table.add(std::move(cells));
+  }
+  return table;
+}
+
+Table overview_table(const std::string& title, const std::string& kind, std::span<const Named> all) {
+  const Metrics& first = all.front().metrics;
+  Table table = {.title = title, .header = {kind}};
+  if (first.positive)
+    table.note = fmt::format("Sensitivity and specificity are for {}.", first.classes[*first.positive]);
+  return columns_table(std::move(table), all, overview_columns(first), [](const Metrics& m) { return m.count; });
+}
+
+Table repeats_table(const std::string& title, const std::string& kind, std::span<const Named> all) {
+  Table table = overview_table(title, kind, all);
+  table.add(with_spreads({kMeanRow, ""}, all, overview_columns(all.front().metrics)), true);
+  return table;
+}
+
+Table class_repeats_table(const std::string& kind, std::span<const Named> all, int c) {
+  const std::vector<Column> columns = class_columns(c, main_members());
+  Table table = columns_table({.header = {kind}}, all, columns,
+                              [c](const Metrics& m) { return m.by_class[c].counts.positives(); });
+  table.add(with_spreads({kMeanRow, ""}, all, columns), true);
+  return table;
+}
+
+Table class_spread_table(const std::string& title, std::span<const Named> all, const std::vector<int>& classes) {
+  Table table = {.title = title, .header = {"Class"}};
+  for (const auto member : main_members()) table.header.push_back(heading_of(member));
+  for (const int c : classes) {
+    table.add(with_spreads({all.front().metrics.classes[c]}, all, class_columns(c, main_members())));
+  }
+  return table;
+}
+
+}  // namespace effnet::report

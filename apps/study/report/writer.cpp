@@ -1,0 +1,195 @@
+#include "effnet/apps/study/report/writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/study/report/charts.h"
+
+namespace effnet::report {
+namespace {
+
+constexpr size_t kMostMistakes = 12;
+
+struct Mistake {
+  const Trial* trial;
+  int64_t row;
+  // In predictions.csv, as a spreadsheet counts.
+  int64_t line;
+
+  float probability(int c) const { return trial->scored().probabilities(row)[c]; }
+  int label() const { return trial->scored()[row].label; }
+};
+
+Card card_of(const Mistake& mistake) {
+  const metrics::Predictions& scored = mistake.trial->scored();
+  const auto describe = [&](int c) {
+    return fmt::format("{} (p = {})", scored.classes()[c], figure_text(mistake.probability(c), Kind::area));
+  };
+  Card card = {.title = fmt::format("Row {}", mistake.line),
+               .text = fmt::format("Labelled {}, but taken for {}.", describe(mistake.label()),
+                                   describe(scored.predicted(mistake.row)))};
+  for (const Illustration& illustration : mistake.trial->illustrations) {
+    if (illustration.image != scored[mistake.row].image) continue;
+    card.pictures = {{data_address("image/jpeg", illustration.plain), "The image"},
+                     {data_address("image/jpeg", illustration.overlaid), "The image with its heat map"}};
+  }
+  return card;
+}
+
+std::vector<Tile> tiles_of(const metrics::Metrics& metrics) {
+  std::vector<Tile> tiles = {{"Accuracy", cell_of(metrics.accuracy)},
+                             {"Balanced accuracy", cell_of(metrics.balanced_accuracy)}};
+  if (metrics.positive) {
+    const metrics::Scores& scores = metrics.by_class[*metrics.positive].scores;
+    const std::string name = shorten(metrics.classes[*metrics.positive], 24);
+    tiles.push_back({"Sensitivity for " + name, cell_of(scores.sensitivity)});
+    tiles.push_back({"Specificity for " + name, cell_of(scores.specificity)});
+  } else {
+    tiles.push_back({"Macro F1", cell_of(metrics.macro.f1)});
+    tiles.push_back({"Macro ROC area", cell_of(metrics.macro.roc_auc, Kind::area)});
+  }
+  return tiles;
+}
+
+// Two tables abreast, so that a long recipe does not make a long page.
+std::vector<Table> settings_tables(const std::vector<Setting>& settings) {
+  std::vector<Table> halves(2, Table{.word_columns = 2});
+  for (size_t i = 0; i < settings.size(); ++i) {
+    halves[2 * i / settings.size()].add({settings[i].name, settings[i].is_path ? "(a local path)" : settings[i].value});
+  }
+  return halves;
+}
+
+}  // namespace
+
+Writer::Writer(const std::string& title, const std::string& subject, const Context& context)
+    : context_(context),
+      page_(context.model.empty() ? title : fmt::format("{}: {}", title, context.model), subject),
+      report_{.json = std::make_shared<metrics::Json>(metrics::Json::object()), .text = wrap(subject)} {}
+
+void Writer::notice(const std::string& sentences) {
+  page_.notice(sentences);
+  report_.text += '\n' + wrap(sentences);
+}
+
+void Writer::table(const Table& table) {
+  page_.table(table);
+  print(table);
+}
+
+void Writer::print(const Table& table) { report_.text += '\n' + as_text(table); }
+
+std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const metrics::Predictions& predictions) const {
+  int64_t seen = 0;
+  for (int64_t row = 0; row < predictions.size(); ++row) seen += predictions[row].seen ? 1 : 0;
+  json["seen"] = seen;
+  if (seen == 0) return {};
+  metrics::Metrics fresh = metrics::evaluate(metrics::unseen(predictions), context_.metrics);
+  json["unseen"] = metrics::as_json(fresh, false);
+  return fresh;
+}
+
+void Writer::headline(const metrics::Predictions& predictions, const metrics::Metrics& metrics) {
+  json() = metrics::as_json(metrics);
+  if (metrics.count == 0) return;
+  page_.tiles(tiles_of(metrics));
+  if (metrics::is_defined(metrics.accuracy.low)) {
+    std::string method = "Brackets hold 95% intervals";
+    if (metrics.groups < metrics.count) {
+      method +=
+          fmt::format(", resampled by {} of one patient's images or of copies", count_text(metrics.groups, "group"));
+    }
+    page_.paragraph(method +
+                    ". They allow for the luck of which images were scored, and not for other hospitals or machines.");
+    report_.text += wrap(method + ".");
+  }
+  for (const std::string& warning : context_.warnings) page_.notice(warning);
+  if (auto fresh = add_unseen(json(), predictions)) {
+    notice(fmt::format("The model was trained on {} of these {}, or on copies of them. {}",
+                       count_text(metrics.count - fresh->count), count_text(metrics.count, "image"),
+                       fresh->count == 0 ? "The figures say nothing about new images."
+                                         : "The figures without them are the ones to trust."));
+    if (fresh->count == 0) return;
+    table(overview_table("With and without the images seen in training", "",
+                         std::vector<Named>{{"All images", metrics}, {"Unseen only", std::move(*fresh)}}));
+  }
+}
+
+void Writer::results(const std::string& heading, const metrics::Metrics& metrics) {
+  if (metrics.count == 0) return;
+  page_.heading(heading);
+  std::vector<Table> first = {summary_table(metrics)};
+  if (metrics.positive) first.insert(first.begin(), positive_table(metrics));
+  if (metrics.classes.size() > kMostMatrixClasses) first.push_back(confusion_table(metrics));
+  page_.figures(metrics_figures(metrics));
+  page_.tables(first);
+  for (const Table& table : first) print(table);
+  for (const Table& table : class_tables(metrics)) {
+    page_.table(table);
+    print(without_details(table));
+  }
+  if (metrics.classes.size() <= kMostMatrixClasses) print(confusion_table(metrics));
+}
+
+metrics::Json Writer::score(const std::string& name, const metrics::Predictions& predictions,
+                            std::vector<Named>& rows) const {
+  rows.push_back({name, metrics::evaluate(predictions, context_.metrics)});
+  metrics::Json json = metrics::as_json(rows.back().metrics, false);
+  if (auto fresh = add_unseen(json, predictions)) rows.push_back({name + ", unseen only", std::move(*fresh)});
+  return json;
+}
+
+void Writer::mistakes(std::span<const Trial> trials, std::optional<size_t> only) {
+  std::vector<Mistake> worst;
+  int64_t first_line = 2;
+  for (size_t t = 0; t < trials.size(); first_line += trials[t++].scored().size()) {
+    if (only && t != *only) continue;
+    for (const int64_t row : metrics::worst_mistakes(trials[t].scored(), kMostMistakes)) {
+      worst.push_back({&trials[t], row, first_line + row});
+    }
+  }
+  if (worst.empty()) return;
+  std::stable_sort(worst.begin(), worst.end(), [](const Mistake& a, const Mistake& b) {
+    return a.probability(a.label()) < b.probability(b.label());
+  });
+  std::vector<Card> cards;
+  for (size_t i = 0; i < std::min(worst.size(), kMostMistakes); ++i) cards.push_back(card_of(worst[i]));
+
+  std::string guide =
+      "The wrong answers that gave the true class the least probability. Rows are those of predictions.csv, whose "
+      "header "
+      "is row 1.";
+  if (!cards.front().pictures.empty()) {
+    guide +=
+        " A heat map shows what drew the model to its answer, from purple (a little) to yellow (most). Heat on "
+        "lettering or at the edges suggests that it goes by where an image came from.";
+  }
+  page_.heading("Worst mistakes");
+  page_.paragraph(guide);
+  page_.cards(cards);
+}
+
+Report Writer::finish() {
+  if (!context_.notes.empty()) {
+    page_.heading("What was done to the data");
+    page_.list(context_.notes);
+    json()["notes"] = context_.notes;
+  }
+  if (!context_.audit_findings.empty() || !context_.audit_tables.empty()) {
+    page_.heading("Audit");
+    page_.list(context_.audit_findings);
+    page_.tables(context_.audit_tables);
+    json()["audit_findings"] = context_.audit_findings;
+  }
+  if (!context_.settings.empty()) {
+    page_.heading("Settings");
+    page_.tables(settings_tables(context_.settings));
+  }
+  report_.html = page_.html();
+  for (const Figure& figure : page_.all_figures()) report_.plots.push_back({figure.name, figure.drawing.file()});
+  return std::move(report_);
+}
+
+}  // namespace effnet::report

@@ -1,1 +1,2 @@
 add_subdirectory(study)
+add_subdirectory(cli)

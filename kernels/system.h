@@ -18,6 +18,9 @@ void set_thread_count(int threads);
 size_t available_memory();
 size_t peak_resident_memory();
 
+// Whether the machine has an NVIDIA card, usable or not.
+bool has_nvidia_card();
+
 // Zeroed pages straight from the system, huge ones where it has them. Null if there are none.
 void* allocate_pages(size_t bytes);
 void release_pages(void* pages, size_t bytes);

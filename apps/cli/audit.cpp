@@ -1,0 +1,46 @@
+#include "effnet/apps/study/report/audit.h"
+
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/cli/commands.h"
+#include "effnet/apps/study/settings.h"
+#include "effnet/kernels/system.h"
+
+namespace effnet::cli {
+namespace {
+
+struct AuditCommand {
+  std::vector<std::string> sources;
+  RecipeFlags flags;
+
+  void declare(CLI::App& app) {
+    app.add_option("DATA", sources, std::string(kDataHelp) + ". Several are also compared with each other")->required();
+    flags.add(app, KeyGroup::data);
+    flags.add(app, {std::string_view("threads")});
+  }
+
+  void run(Console& console) const {
+    const Recipe recipe = flags.recipe();
+    set_thread_count(recipe.threads);
+    DatasetOptions options = dataset_options(recipe);
+    options.allow_absent_classes = sources.size() > 1;
+    std::vector<Dataset> sets;
+    for (const std::string& source : sources) sets.push_back(read_dataset(source, options));
+    std::vector<const Dataset*> examined;
+    for (Dataset& set : sets) {
+      for (const std::string& note : set.notes) console.note(note);
+      examine(set, console.reporter({"decoding", "images"}));
+      examined.push_back(&set);
+    }
+    const Audit audit = audit_datasets(examined);
+    console.print(console.json ? metrics::dump(report::audit_json(examined, audit)) : report::audit_text(examined, audit));
+  }
+};
+
+}  // namespace
+
+void add_audit(CLI::App& app, Console& console) {
+  add_command<AuditCommand>(app, console, "audit", "Find copies, leaks, label conflicts and shortcuts in data");
+}
+
+}  // namespace effnet::cli

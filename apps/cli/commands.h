@@ -1,0 +1,40 @@
+// Each command is one file, which declares its arguments and calls the library.
+#pragma once
+
+#include <CLI/App.hpp>
+#include <memory>
+#include <string>
+
+#include "effnet/apps/cli/console.h"
+#include "effnet/apps/cli/recipe_flags.h"
+
+namespace effnet::cli {
+
+constexpr const char* kDataHelp = "A folder of class folders, a folder of train/, val/ and test/, or a CSV manifest";
+constexpr const char* kModelHelp = "A run folder, a safetensors file or a hub name";
+
+// A command is a struct of its arguments, with declare(CLI::App&) and run(Console&).
+template <class Command>
+CLI::App& add_command(CLI::App& parent, Console& console, const std::string& name, const std::string& help, Command preset = {}) {
+  const auto command = std::make_shared<Command>(std::move(preset));
+  CLI::App& app = *parent.add_subcommand(name, help);
+  command->declare(app);
+  app.add_flag("--json", console.json, "Print the results as one JSON document");
+  app.add_flag("-q,--quiet", console.quiet, "Print no notes or progress");
+  app.callback([command, &console] { command->run(console); });
+  return app;
+}
+
+void add_training_commands(CLI::App& app, Console& console);  // train, crossval and sweep
+void add_eval(CLI::App& app, Console& console);
+void add_predict(CLI::App& app, Console& console);
+void add_audit(CLI::App& app, Console& console);
+void add_recipe(CLI::App& app, Console& console);
+void add_bench(CLI::App& app, Console& console);
+void add_demo(CLI::App& app, Console& console);
+void add_info(CLI::App& app, Console& console);
+
+// `name`, or else the first of name-2, name-3, ... that does not exist.
+std::filesystem::path unused_path(const std::string& name);
+
+}  // namespace effnet::cli

@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+
+#include "effnet/apps/cli/commands.h"
+#include "effnet/apps/study/suggestion.h"
+
+namespace effnet::cli {
+namespace {
+
+constexpr int kFailure = 1, kWrongUsage = 2;
+
+// CLI11 would say only that a command is required, or that an argument was not expected.
+std::string explain_usage(CLI::App& app, const CLI::ParseError& error) {
+  CLI::App* command = &app;
+  std::string path = "effnet";
+  while (!command->get_subcommands().empty()) path += " " + (command = command->get_subcommands()[0])->get_name();
+  const std::vector<std::string> left = command->remaining();
+  if (left.empty()) return fmt::format("{}. See `{} --help`", error.what(), path);
+
+  std::vector<std::string> names;
+  for (const CLI::App* child : command->get_subcommands({})) names.push_back(child->get_name());
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  const std::string advice = suggestion(left[0].substr(0, left[0].find('=')), {names.begin(), names.end()});
+  return fmt::format("`{}` does not take {}{}", path, left[0], advice.empty() ? fmt::format(". See `{} --help`", path) : advice);
+}
+
+int run(int argc, char** argv, Console& console) {
+  CLI::App app("Fine-tune and evaluate EfficientNets.", "effnet");
+  app.set_version_flag("--version", "effnet " EFFNET_VERSION);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(36);
+  for (const auto add : {add_training_commands, add_eval, add_predict, add_audit, add_recipe, add_bench, add_demo, add_info}) {
+    add(app, console);
+  }
+  if (argc == 1) {
+    console.note(app.help());
+    return kWrongUsage;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(explain_usage(app, error));
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::filesystem::path unused_path(const std::string& name) {
+  std::filesystem::path path = name;
+  for (int number = 2; std::filesystem::exists(path); ++number) path = fmt::format("{}-{}", name, number);
+  return path;
+}
+
+}  // namespace effnet::cli
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
+  effnet::cli::Console console;
+  try {
+    return effnet::cli::run(argc, argv, console);
+  } catch (const effnet::UsageError& error) {
+    console.error(error.what());
+    return effnet::cli::kWrongUsage;
+  } catch (const std::bad_alloc&) {
+    console.error("out of memory");
+  } catch (const std::exception& error) {
+    console.error(error.what());
+  }
+  return effnet::cli::kFailure;
+}

@@ -1,0 +1,117 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "effnet/apps/cli/commands.h"
+#include "effnet/apps/study/prediction.h"
+#include "effnet/apps/study/run_folder.h"
+#include "effnet/apps/study/settings.h"
+
+namespace effnet::cli {
+namespace {
+
+// Prints each prediction as it comes, as a line or as an item of a JSON list.
+class PredictionPrinter {
+ public:
+  PredictionPrinter(Console& console, const std::vector<std::string>& classes, const Threshold& threshold, int top)
+      : console_(console), classes_(classes), threshold_(threshold), top_(std::min<size_t>(top, classes.size())) {}
+
+  void print(const Prediction& prediction, const std::string& heat_map) {
+    console_.print(console_.json ? (std::exchange(begun_, true) ? ",\n  " : "[\n  ") + as_item(prediction, heat_map) : as_line(prediction));
+  }
+  void finish() {
+    if (console_.json) console_.print(begun_ ? "\n]\n" : "[]\n");
+  }
+
+ private:
+  bool is_flagged(const Prediction& prediction) const {
+    return prediction.probabilities[std::max(0, find_class(classes_, threshold_.positive))] >= *threshold_.value;
+  }
+
+  std::string as_item(const Prediction& prediction, const std::string& heat_map) const {
+    metrics::Json item{{"path", prediction.path}};
+    if (!prediction.error.empty()) {
+      item["error"] = prediction.error;
+    } else {
+      item["label"] = classes_[prediction.label];
+      metrics::Json::object_t probabilities;  // appended to directly, since it finds a key by trying them all
+      for (size_t k = 0; k < classes_.size(); ++k) probabilities.emplace_back(classes_[k], prediction.probabilities[k]);
+      item["probabilities"] = std::move(probabilities);
+      if (threshold_.value) item["flagged"] = is_flagged(prediction);
+      if (!heat_map.empty()) item["heatmap"] = heat_map;
+    }
+    return item.dump(-1, ' ', false, metrics::Json::error_handler_t::replace);
+  }
+
+  std::string as_line(const Prediction& prediction) const {
+    if (!prediction.error.empty()) return report::printable("skipped: " + prediction.error) + "\n";
+    std::vector<int> order(classes_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return prediction.probabilities[a] > prediction.probabilities[b]; });
+    std::string line = prediction.path + ":";
+    for (size_t i = 0; i < top_; ++i) line += fmt::format("{} {} {:.1f}%", i > 0 ? "," : "", classes_[order[i]], 100 * prediction.probabilities[order[i]]);
+    if (threshold_.value && is_flagged(prediction)) line += fmt::format(" (flagged as {})", threshold_.positive);
+    return report::printable(line) + "\n";
+  }
+
+  Console& console_;
+  const std::vector<std::string>& classes_;
+  const Threshold& threshold_;
+  size_t top_;
+  bool begun_ = false;
+};
+
+struct Predict {
+  std::string source, heat_maps;
+  std::vector<std::string> images;
+  int top = 3;
+  RecipeFlags flags;
+
+  void declare(CLI::App& app) {
+    app.add_option("MODEL", source, kModelHelp)->required();
+    app.add_option("IMAGE", images, "Image files, or folders of them")->required();
+    app.add_option("--heatmaps", heat_maps, "Write each image's Grad-CAM overlay there, as NAME.heatmap.png")->type_name("FOLDER");
+    app.add_option("--top", top, "How many classes a line shows [3]")->check(CLI::PositiveNumber);
+    flags.add(app, {"model", "skip_unreadable", "device", "precision", "fuse", "threads"});
+  }
+
+  void run(Console& console) const {
+    const Recipe recipe = flags.recipe();
+    const Machine machine(recipe, console);
+    const Model model = stored_model(source, recipe, machine.device(), console);
+    const Threshold threshold = run_threshold(source);
+    const std::vector<std::string> paths = list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
+    if (!heat_maps.empty()) std::filesystem::create_directories(heat_maps);
+
+    PredictionPrinter printer(console, model.classes, threshold, top);
+    std::map<std::string, int> uses_of_name;
+    std::string errors;
+    int64_t done = 0;
+    predict_files(model, machine.device(), paths, [&](const Prediction& prediction) {
+      std::string heat_map;
+      if (!heat_maps.empty() && prediction.error.empty()) {
+        const std::string stem = std::filesystem::path(prediction.path).stem();
+        const int use = ++uses_of_name[stem];
+        heat_map = std::filesystem::path(heat_maps) / fmt::format("{}.heatmap{}.png", stem, use > 1 ? fmt::format("-{}", use) : "");
+        write_file(heat_map, encode_png(heat_map_of(model, prediction)));
+      }
+      if (prediction.error.empty() || recipe.skip_unreadable) {
+        printer.print(prediction, heat_map);
+      } else {
+        errors += prediction.error + "\n";
+      }
+      console.progress({"predicting", "images"}, ++done, std::ssize(paths));
+    });
+    printer.finish();
+    if (!errors.empty()) throw Error(errors + "Mend or remove what cannot be read, or pass --skip-unreadable");
+  }
+};
+
+}  // namespace
+
+void add_predict(CLI::App& app, Console& console) { add_command<Predict>(app, console, "predict", "Classify images"); }
+
+}  // namespace effnet::cli

@@ -1,0 +1,54 @@
+#include "effnet/apps/cli/recipe_flags.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "effnet/apps/study/suggestion.h"
+
+namespace effnet::cli {
+
+void RecipeFlags::add(CLI::App& command, const RecipeKey& key) {
+  std::string name(key.name), help(key.help);
+  std::replace(name.begin(), name.end(), '_', '-');
+  if (!key.choices.empty()) help += ": " + list_of_choices(key.choices);
+  if (const std::string preset = key.text({}); !preset.empty() && preset != "[]") help += fmt::format(" [{}]", preset);
+
+  CLI::Option* option = nullptr;
+  if (std::holds_alternative<bool Recipe::*>(key.field)) {
+    option = command.add_flag_function(fmt::format("--{0},!--no-{0}", name), [this, &key](int64_t count) { given_[&key] = count > 0 ? "true" : "false"; }, help);
+  } else {
+    // A list may be given in several flags. Of any other key, the last one counts.
+    const bool is_list = key.text({}) == "[]";
+    const auto remember = [this, &key, is_list](const CLI::results_t& texts) {
+      given_[&key] = is_list ? CLI::detail::join(texts, ",") : texts.back();
+      return true;
+    };
+    option = command.add_option("--" + name, remember, help)->take_all()->type_name(is_list ? "A,B" : "VALUE");
+  }
+  option->group(std::string(title_of(key.group)));
+}
+
+void RecipeFlags::add(CLI::App& command, const std::vector<std::string_view>& names) {
+  for (const std::string_view name : names) add(command, recipe_key(name));
+}
+
+void RecipeFlags::add(CLI::App& command, KeyGroup group) {
+  for (const RecipeKey& key : recipe_keys()) {
+    if (key.group == group && key.name != "checkpoint_seconds") add(command, key);
+  }
+}
+
+void RecipeFlags::add_all(CLI::App& command) {
+  command.add_option("--recipe", recipe_, "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")->type_name("NAME|FILE");
+  for (const RecipeKey& key : recipe_keys()) add(command, key);
+}
+
+Recipe RecipeFlags::recipe(Recipe base) const {
+  Recipe recipe = recipe_.empty() ? std::move(base) : load_recipe(recipe_, std::move(base));
+  for (const auto& [key, text] : given_) key->set(recipe, text);
+  validate(recipe);
+  return recipe;
+}
+
+}  // namespace effnet::cli

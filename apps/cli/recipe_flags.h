@@ -1,0 +1,30 @@
+// Recipe keys as flags: batch_size is --batch-size, and a switch such as fuse is --fuse or --no-fuse.
+#pragma once
+
+#include <CLI/App.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "effnet/apps/study/recipe.h"
+
+namespace effnet::cli {
+
+class RecipeFlags {
+ public:
+  // Every key, and --recipe.
+  void add_all(CLI::App& command);
+  void add(CLI::App& command, const std::vector<std::string_view>& names);
+  void add(CLI::App& command, KeyGroup group);
+
+  // `base`, then what --recipe sets, then the flags.
+  Recipe recipe(Recipe base = {}) const;
+
+ private:
+  void add(CLI::App& command, const RecipeKey& key);
+
+  std::string recipe_;
+  std::map<const RecipeKey*, std::string> given_;
+};
+
+}  // namespace effnet::cli

@@ -1,0 +1,59 @@
+#include "effnet/apps/study/evaluation.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/study/labelled_images.h"
+#include "effnet/apps/study/run_folder.h"
+#include "effnet/apps/study/settings.h"
+
+namespace effnet {
+
+report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
+  const Recipe& recipe = evaluation.recipe;
+  const std::filesystem::path& out = evaluation.out;
+  if (std::filesystem::exists(out) && !(std::filesystem::is_directory(out) && std::filesystem::is_empty(out))) {
+    throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", out.string()));
+  }
+  const Machine machine(recipe, monitor);
+  const Model model = stored_model(evaluation.model, recipe, machine.device(), monitor);
+  const Threshold threshold = run_threshold(evaluation.model);
+
+  report::Context context{.model = model.network->architecture().backbone};
+  context.metrics.positive = recipe.positive.empty() ? threshold.positive : recipe.positive;
+  if (!recipe.positive.empty()) metrics::Predictions(model.classes).class_named(recipe.positive);
+
+  Dataset set = read_dataset(evaluation.data, dataset_options(recipe));
+  if (!evaluation.all_splits && set.has(Split::test) && std::ssize(set.indices(Split::test)) < set.size()) {
+    keep_split(set, Split::test);
+    set.notes.emplace_back("Only the test split is scored.");
+  }
+  match_classes(set, model.classes);
+  LabelledImages images(std::move(set));
+  images.decode(model.preprocessing, cache_options(recipe, machine.device(), monitor));
+  context.notes = images.notes();
+  for (const std::string& note : context.notes) monitor.note(note);
+
+  ImageNumbers numbers;
+  Scorer scorer(model, machine.device(), numbers, monitor);
+  const std::vector<int> samples = images.set().all_indices();
+  report::Trial trial{.test = scorer.predict(images, samples, seen_pictures(evaluation.model))};
+  if (context.metrics.positive == threshold.positive) trial.test.set_threshold(threshold.value);
+  if (!out.empty()) trial.illustrations = scorer.illustrate(images, samples, trial.test);
+
+  report::Report report = out.empty() ? report::evaluation_report(trial.test, context) : report::training_report(trial, context);
+  list_unreadable(report, images.set().unreadable);
+  if (!out.empty()) {
+    std::filesystem::create_directories(out);
+    write_file(out / run_files::kPredictions, report::predictions_csv({&trial, 1}, numbers.paths()));
+    report.save(out);
+  }
+  return report;
+}
+
+void list_unreadable(report::Report& report, const std::vector<UnreadableFile>& files) {
+  for (const UnreadableFile& file : files) (*report.json)["unreadable"].push_back({{"path", file.path}, {"reason", file.reason}});
+}
+
+}  // namespace effnet

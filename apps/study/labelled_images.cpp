@@ -1,0 +1,57 @@
+#include "effnet/apps/study/labelled_images.h"
+
+#include <fmt/core.h>
+
+#include "effnet/apps/study/grad_cam.h"
+
+namespace effnet {
+
+int64_t ImageNumbers::number_of(const std::filesystem::path& file) {
+  const auto [entry, is_new] = numbers_.try_emplace(file.string(), static_cast<int64_t>(paths_.size()));
+  if (is_new) paths_.push_back(entry->first);
+  return entry->second;
+}
+
+void LabelledImages::decode(const Preprocessing& preprocessing, const CacheOptions& options) {
+  const auto geometry = [](const Preprocessing& p) { return std::tuple(p.size, p.fit, p.crop_fraction, p.interpolation); };
+  if (cache_ && cache_->device() == options.device && geometry(cached_for_) == geometry(preprocessing)) return;
+  cache_.emplace(set_, preprocessing, options);
+  cached_for_ = preprocessing;
+}
+
+std::vector<std::string> LabelledImages::notes() const {
+  std::vector<std::string> notes = set_.notes;
+  if (const size_t count = set_.unreadable.size(); count > 0) {
+    notes.push_back(fmt::format("{} {} could not be read and {} skipped; the JSON results list them.", count,
+                                count == 1 ? "file" : "files", count == 1 ? "was" : "were"));
+  }
+  return notes;
+}
+
+metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen) {
+  metrics::Predictions predictions(model_.classes);
+  if (samples.empty()) return predictions;
+  const Dataset& set = images.set();
+  const Tensor probabilities = model_.network->probabilities(
+      predictor_.logits(images.cache(), examples_of(set, samples), model_.preprocessing, monitor_.reporter({"scoring", "images"})));
+  const std::vector<bool> was_seen = seen_before(set.fingerprints_of(samples), seen);
+  const size_t classes = model_.classes.size();
+  for (size_t row = 0; row < samples.size(); ++row) {
+    const Sample& sample = set.samples[samples[row]];
+    predictions.add({sample.label, numbers_.number_of(set.path(samples[row])), sample.group, was_seen[row]},
+                    {probabilities.data() + row * classes, classes});
+  }
+  return predictions;
+}
+
+std::vector<report::Illustration> Scorer::illustrate(const LabelledImages& images, std::span<const int> samples,
+                                                     const metrics::Predictions& predictions) {
+  std::vector<report::Illustration> illustrations;
+  for (const int64_t row : metrics::worst_mistakes(predictions)) {
+    const Image picture = images.cache().image(samples[row]);
+    illustrations.push_back(report::illustrate(predictions[row].image, picture, grad_cam(model_, picture, predictions.predicted(row))));
+  }
+  return illustrations;
+}
+
+}  // namespace effnet

@@ -1,0 +1,65 @@
+// A data set with its decoded pictures, and a model's predictions on them.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "effnet/apps/study/monitor.h"
+#include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/report/trial.h"
+#include "effnet/models/model.h"
+
+namespace effnet {
+
+// Gives each file one number, metrics::Case::image, in whichever set it turns up.
+class ImageNumbers {
+ public:
+  int64_t number_of(const std::filesystem::path& file);
+  const std::vector<std::string>& paths() const { return paths_; }
+
+ private:
+  std::unordered_map<std::string, int64_t> numbers_;
+  std::vector<std::string> paths_;
+};
+
+class LabelledImages {
+ public:
+  explicit LabelledImages(Dataset set) : set_(std::move(set)) {}
+
+  // Decodes the pictures, unless they are cached for this input already.
+  void decode(const Preprocessing& preprocessing, const CacheOptions& options);
+
+  const Dataset& set() const { return set_; }
+  const ImageCache& cache() const { return *cache_; }
+  // The set's notes, and how many files were skipped.
+  std::vector<std::string> notes() const;
+
+ private:
+  Dataset set_;
+  std::optional<ImageCache> cache_;
+  Preprocessing cached_for_;
+};
+
+// Scores a model that is on the pictures' device.
+class Scorer {
+ public:
+  Scorer(const Model& model, Device device, ImageNumbers& numbers, Monitor& monitor)
+      : model_(model), predictor_(*model.network, device), numbers_(numbers), monitor_(monitor) {}
+
+  // A row for each of `samples`. `seen` are the pictures that the model has learnt from.
+  metrics::Predictions predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen);
+  // Heat maps of the worst mistakes among those rows, each for the class that the model chose.
+  std::vector<report::Illustration> illustrate(const LabelledImages& images, std::span<const int> samples, const metrics::Predictions& predictions);
+
+ private:
+  const Model& model_;
+  Predictor predictor_;
+  ImageNumbers& numbers_;
+  Monitor& monitor_;
+};
+
+}  // namespace effnet

@@ -1,0 +1,57 @@
+#include "effnet/apps/study/prediction.h"
+
+#include <algorithm>
+#include <future>
+
+#include "effnet/apps/study/grad_cam.h"
+#include "effnet/apps/study/predictor.h"
+#include "effnet/data/resize.h"
+
+namespace effnet {
+
+void predict_files(const Model& model, Device device, std::span<const std::string> paths,
+                   const std::function<void(const Prediction&)>& receive) {
+  Predictor predictor(*model.network, device);
+  const size_t batch = predictor.batch_size(model.preprocessing.size), classes = model.classes.size();
+  // The cores decode the next batch while a GPU works on this one. On the CPU the two would only fight for them.
+  const auto start_decoding = [&](size_t first) {
+    return std::async(device.is_host() ? std::launch::deferred : std::launch::async, [=, &model] {
+      return read_inputs(paths.subspan(first, std::min(batch, paths.size() - first)), model.preprocessing);
+    });
+  };
+
+  auto next = start_decoding(0);
+  for (size_t first = 0; first < paths.size(); first += batch) {
+    std::vector<InputImage> inputs = next.get();
+    if (first + batch < paths.size()) next = start_decoding(first + batch);
+    std::vector<Image> pictures;
+    for (InputImage& input : inputs) {
+      if (input.error.empty()) pictures.push_back(std::move(input.image));
+    }
+    std::vector<float> probabilities;
+    if (!pictures.empty()) {
+      probabilities = model.network->probabilities(predictor.logits(to_input(pictures, model.preprocessing, device))).values();
+    }
+    for (size_t i = 0, row = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].error.empty()) {
+        receive({paths[first + i], inputs[i].error, inputs[i].image});
+        continue;
+      }
+      const std::span<const float> own(&probabilities[row * classes], classes);
+      receive({paths[first + i], inputs[i].error, pictures[row++], own, static_cast<int>(std::max_element(own.begin(), own.end()) - own.begin())});
+    }
+  }
+}
+
+Image heat_map_of(const Model& model, const Prediction& prediction) {
+  const report::HeatMap map = grad_cam(model, prediction.picture, prediction.label);
+  if (model.preprocessing.fit == Fit::crop) return report::overlay(prediction.picture, map);
+  // The model saw all of the picture, so the map can lie over it in its own proportions.
+  constexpr double kLongestSide = 768;
+  const Image whole = read_image(prediction.path);
+  const double scale = std::min(1.0, kLongestSide / std::max(whole.height, whole.width));
+  const auto scaled = [&](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
+  return report::overlay(resize(whole, scaled(whole.height), scaled(whole.width)), map);
+}
+
+}  // namespace effnet

@@ -1,0 +1,28 @@
+// Classifies image files, as `effnet predict` does: any number of them, in bounded memory.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "effnet/data/image.h"
+#include "effnet/models/model.h"
+
+namespace effnet {
+
+struct Prediction {
+  const std::string& path;
+  const std::string& error;  // why the file cannot be read; if not empty, there is nothing below
+  const Image& picture;      // as the model saw it
+  std::span<const float> probabilities;
+  int label = 0;
+};
+
+// Calls `receive` for each file in order. The model is on `device`.
+void predict_files(const Model& model, Device device, std::span<const std::string> paths,
+                   const std::function<void(const Prediction&)>& receive);
+
+// The file's picture under the Grad-CAM map of its predicted class.
+Image heat_map_of(const Model& model, const Prediction& prediction);
+
+}  // namespace effnet

@@ -1,0 +1,41 @@
+// Runs a network for its answers. `effnet eval`, `predict` and `bench step --job infer` all run this.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "effnet/data/loader.h"
+#include "effnet/models/classifier.h"
+#include "effnet/tensor/graph.h"
+
+namespace effnet {
+
+class Predictor {
+ public:
+  // The network is on `device`. Its weights may change between calls.
+  Predictor(Classifier& network, Device device) : network_(network), device_(device), graphs_(device) {}
+
+  // On the CPU: [images][classes]. Leaves the network in evaluation mode.
+  // fp16 ends at 65,504, so a batch with a logit that is not finite is run again in fp32.
+  Tensor logits(const Tensor& images);
+  // Of cached pictures, in the examples' order.
+  Tensor logits(const ImageCache& cache, const std::vector<Example>& examples, const Preprocessing& preprocessing,
+                const Progress& progress = {});
+
+  // How many images to give logits() at once.
+  int batch_size(int image_size) const;
+
+ private:
+  struct Buffers {
+    Tensor images, logits;
+  };
+
+  Tensor replayed(const Tensor& images);
+
+  Classifier& network_;
+  Device device_;
+  StepGraphs graphs_;
+  std::map<Shape, Buffers> buffers_;
+};
+
+}  // namespace effnet

@@ -1,0 +1,127 @@
+// A recipe is every setting of a run. Each is a key of a TOML file and a flag of the command; recipe_keys.cpp declares
+// them, with their ranges and their help.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace effnet {
+
+struct Recipe {
+  // ---- Model ----
+  std::string model, weights;
+  double width = 0, depth = 0;
+  int size = 0;
+  std::string normalization = "weights";
+  double stochastic_depth = 0;
+
+  // ---- Head ----
+  std::string pooling = "average";
+  int pool_window = 3;
+  std::vector<int> hidden;
+  bool head_batch_norm = false;
+  std::string activation = "relu";
+  double dropout = 0.2;
+  std::string output = "softmax";
+
+  // ---- Training ----
+  int epochs = 0, batch_size = 32, accumulate = 1;
+  std::string loss = "cross_entropy";
+  double label_smoothing = 0.1;
+  std::string balance = "none";
+  bool freeze_backbone = false;
+  int freeze_epochs = 0;
+  bool freeze_statistics = false;
+  double average = 0;
+  int early_stopping = 0;
+  std::string keep = "best";
+  int seed = 0;
+
+  // ---- Optimizer ----
+  std::string optimizer = "adamw";
+  double lr = 1e-3, momentum = 0.9;
+  bool nesterov = false;
+  double weight_decay = 0.01, clip = 0;
+  std::string schedule = "cosine";
+  double warmup = 0.1, min_lr = 0;
+  int plateau_patience = 3;
+  double plateau_factor = 0.1;
+
+  // ---- Augmentation ----
+  std::string augment = "all";
+  double horizontal_flip = 0.5, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
+  double zoom = 0.1, crop = 0, brightness = 0.2, contrast = 0.2, erasing = 0;
+
+  // ---- Data ----
+  std::vector<std::string> classes, map;
+  std::string path_column, label_column, patient_column, split_column, image_root;
+  bool skip_unreadable = false;
+
+  // ---- Splits ----
+  double validation_fraction = 0.15, test_fraction = 0;
+  bool group_patients = true, group_copies = true;
+
+  // ---- Protocol ----
+  int seeds = 1, folds = 0;
+  std::string positive;
+  double sensitivity = 0;
+
+  // ---- Machine ----
+  std::string device = "auto", precision = "auto";
+  bool fuse = true;
+  int threads = 0;
+  std::string cache = "auto";
+  double checkpoint_seconds = 30;
+
+  bool operator==(const Recipe&) const = default;
+};
+
+enum class KeyGroup { model, head, training, optimizer, augmentation, data, splits, protocol, machine };
+
+std::string_view title_of(KeyGroup group);
+
+struct RecipeKey {
+  using Field = std::variant<bool Recipe::*, int Recipe::*, double Recipe::*, std::string Recipe::*,
+                             std::vector<int> Recipe::*, std::vector<std::string> Recipe::*>;
+  struct Range {
+    double low = 0, high = 0;
+  };
+
+  KeyGroup group;
+  std::string_view name;
+  Field field;
+  std::string_view help;
+  Range range;                            // of a number, both ends included
+  std::vector<std::string_view> choices;  // of a word; empty for any text
+
+  // From a flag's text. A list is a,b,c or, where its items hold commas, in TOML's own form: ["a,b", "c"].
+  void set(Recipe& recipe, std::string_view text) const;
+  std::string toml_value(const Recipe& recipe) const;
+  // The same without quotes, for people.
+  std::string text(const Recipe& recipe) const;
+};
+
+const std::vector<RecipeKey>& recipe_keys();
+// Hyphens count as underscores. An unknown name is a UsageError with a suggestion.
+const RecipeKey& recipe_key(std::string_view name);
+
+// Throws a UsageError for a value out of its range, or for settings that contradict each other.
+void validate(const Recipe& recipe);
+
+// Keys that the text leaves out keep their values from `base`. Errors start with `origin`.
+Recipe parse_recipe(std::string_view toml, std::string_view origin, Recipe base = {});
+// Every key, with its help as a comment.
+std::string to_toml(const Recipe& recipe);
+
+struct BuiltInRecipe {
+  std::string_view name, toml;
+};
+
+const std::vector<BuiltInRecipe>& built_in_recipes();
+// The text of a built-in recipe or of a TOML file.
+std::string recipe_text(const std::string& name_or_file);
+Recipe load_recipe(const std::string& name_or_file, Recipe base = {});
+
+}  // namespace effnet

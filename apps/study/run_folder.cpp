@@ -1,0 +1,152 @@
+#include "effnet/apps/study/run_folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/study/metrics/json.h"
+#include "effnet/kernels/error.h"
+#include "effnet/models/model.h"
+#include "effnet/tensor/json.h"
+
+namespace effnet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// `read` takes the fields of a JSON file.
+template <class Read>
+auto read_state_file(const fs::path& file, const Read& read) {
+  try {
+    return read(parse_json_object(read_file(file), file.string()));
+  } catch (const nlohmann::json::exception& error) {
+    throw Error(fmt::format("{} is damaged: {}", file.string(), error.what()));
+  }
+}
+
+template <class Match>
+std::vector<fs::path> entries_below(const fs::path& folder, const Match& match) {
+  std::vector<fs::path> found;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (match(entry.path())) found.push_back(entry.path());
+  }
+  return found;
+}
+
+// But for what a run leaves when it is killed before its first file.
+bool is_unused(const fs::path& folder) {
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.path() != folder / "state" && !AtomicFile::is_temporary(entry.path())) return false;
+  }
+  return true;
+}
+
+// `source` is a run folder, or the model file in one.
+std::optional<fs::path> beside_model(const fs::path& source, const char* name) {
+  const fs::path file = (source.filename() == kModelFileName ? source.parent_path() : source) / name;
+  std::error_code not_a_folder;
+  return fs::exists(file, not_a_folder) ? std::optional(file) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<RunPlan> stored_plan(const fs::path& folder) {
+  const fs::path file = folder / run_files::kPlan;
+  if (!fs::exists(file)) return std::nullopt;
+  return read_state_file(file, [&](const nlohmann::json& json) {
+    if (const int version = json.at("format_version"); version > kRunFormatVersion) {
+      throw Error(fmt::format("{} has run format {}, and this effnet reads up to {}. Upgrade effnet", folder.string(), version, kRunFormatVersion));
+    }
+    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations")};
+  });
+}
+
+RunFolder::RunFolder(fs::path path, const RunPlan& plan, bool resume) : path_(std::move(path)), plan_(plan) {
+  if (path_.empty()) throw UsageError("--out needs the name of a folder");
+  if (!fs::exists(path_)) return;
+  if (!fs::is_directory(path_)) throw Error(fmt::format("{} is a file. --out takes a new or empty folder", path_.string()));
+  const std::optional<RunPlan> stored = stored_plan(path_);
+  is_new_ = !stored;
+  if (stored && !resume) {
+    throw Error(fmt::format("{} holds a run already. Pass --resume to go on with it, or choose another --out", path_.string()));
+  }
+  claim();
+  if (!stored) return;
+  check_same_plan(*stored);
+  plan_ = *stored;
+  for (const RecipeKey& key : recipe_keys()) {
+    if (key.group == KeyGroup::machine) key.set(plan_.recipe, key.text(plan.recipe));
+  }
+}
+
+void RunFolder::claim() {
+  if (!lock_.emplace(path_, false).held()) throw Error(fmt::format("another process is writing to {}", path_.string()));
+  if (is_new_ && !is_unused(path_)) throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", path_.string()));
+  for (const fs::path& file : entries_below(path_, AtomicFile::is_temporary)) fs::remove(file);
+}
+
+// The machine may change. Any other setting must be as it was asked for, or as it was then resolved.
+void RunFolder::check_same_plan(const RunPlan& stored) const {
+  const fs::path file = path_ / run_files::kRecipe;
+  const Recipe resolved = fs::exists(file) ? load_recipe(file) : stored.recipe;
+  std::string changes;
+  for (const RecipeKey& key : recipe_keys()) {
+    const std::string now = key.toml_value(plan_.recipe), asked = key.toml_value(stored.recipe);
+    const bool was_open = asked == "0" || asked == "\"\"";
+    if (key.group == KeyGroup::machine || now == asked || (was_open && now == key.toml_value(resolved))) continue;
+    changes += fmt::format("{}{} was {} and is now {}", changes.empty() ? "" : "; ", key.name, asked, now);
+  }
+  if (changes.empty() && plan_.variations != stored.variations) {
+    changes = "its --vary was " + (stored.variations.empty() ? "not given" : nlohmann::json(stored.variations).dump());
+  }
+  if (changes.empty()) return;
+  throw Error(fmt::format("cannot resume {} with other settings: {}. Undo the change, or choose another --out", path_.string(), changes));
+}
+
+void RunFolder::write(const fs::path& name, std::string_view bytes) {
+  const auto make_folder = [&](const fs::path& folder) {
+    if (fs::create_directories(folder)) made_.push_back(folder);
+  };
+  if (!lock_) {
+    make_folder(path_);
+    claim();
+  }
+  if (name != run_files::kPlan && !fs::exists(path_ / run_files::kPlan)) {
+    write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion}, {"recipe", to_toml(plan_.recipe)}, {"variations", plan_.variations}}));
+  }
+  fs::path folder = path_;
+  for (const fs::path& part : name.parent_path()) make_folder(folder /= part);
+  write_file(path_ / name, bytes);
+  made_.push_back(path_ / name);
+}
+
+RunFolder::~RunFolder() {
+  if (!is_new_ || made_.empty()) return;
+  try {
+    const auto is_result = [](const fs::path& file) { return file.extension() == ".safetensors"; };
+    if (!entries_below(path_, is_result).empty()) return;
+    std::for_each(made_.rbegin(), made_.rend(), [](const fs::path& path) { fs::remove(path); });
+  } catch (const fs::filesystem_error&) {  // what cannot be removed stays
+  }
+}
+
+std::string to_json_text(const Threshold& threshold) {
+  return metrics::dump({{"positive", threshold.positive}, {"threshold", threshold.value ? metrics::Json(*threshold.value) : nullptr}});
+}
+
+Threshold run_threshold(const fs::path& source) {
+  const std::optional<fs::path> file = beside_model(source, run_files::kThreshold);
+  if (!file) return {};
+  return read_state_file(*file, [](const nlohmann::json& json) {
+    const nlohmann::json& value = json.at("threshold");
+    return Threshold{json.at("positive"), value.is_null() ? std::nullopt : std::optional(value.get<float>())};
+  });
+}
+
+std::vector<Fingerprint> seen_pictures(const fs::path& source) {
+  const std::optional<fs::path> file = beside_model(source, run_files::kFingerprints);
+  return file ? parse_fingerprints(read_file(*file)) : std::vector<Fingerprint>();
+}
+
+}  // namespace effnet

@@ -1,0 +1,127 @@
+#include "effnet/apps/study/settings.h"
+
+#include <algorithm>
+
+#include "effnet/kernels/backend.h"
+#include "effnet/kernels/system.h"
+#include "effnet/layers/loss.h"
+
+namespace effnet {
+namespace {
+
+// The enumerator at the place of this key's value among its choices.
+template <class Enum>
+Enum chosen(const Recipe& recipe, std::string_view name) {
+  const RecipeKey& key = recipe_key(name);
+  return static_cast<Enum>(std::find(key.choices.begin(), key.choices.end(), key.text(recipe)) - key.choices.begin());
+}
+
+Device device_for(const Recipe& recipe, Monitor& monitor) {
+  validate(recipe);
+  set_thread_count(recipe.threads);
+  if (recipe.device != "auto") return recipe.device == "cuda" ? Device::cuda() : Device::cpu();
+  std::string why_not;
+  const Device device = Device::best(&why_not);
+  if (!why_not.empty() && has_nvidia_card()) monitor.note("Using the CPU: " + why_not + ".");
+  return device;
+}
+
+}  // namespace
+
+Machine::Machine(const Recipe& recipe, Monitor& monitor)
+    : device_(device_for(recipe, monitor)), fusion_(device_, recipe.fuse && (device_.is_host() || recipe.precision != "fp32")) {}
+
+std::string Machine::description() const {
+  const bool fused = device_.fuses() && device_.backend().fused() != nullptr;
+  return device_.description() + (fused ? (device_.is_host() ? "" : ", 16-bit") : ", unfused fp32");
+}
+
+DatasetOptions dataset_options(const Recipe& recipe) {
+  DatasetOptions options{.classes = recipe.classes, .path_column = recipe.path_column, .label_column = recipe.label_column,
+                         .patient_column = recipe.patient_column, .split_column = recipe.split_column, .image_root = recipe.image_root};
+  for (const std::string& mapping : recipe.map) options.map.push_back(parse_class_mapping(mapping));
+  return options;
+}
+
+CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor) {
+  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable, monitor.reporter({"decoding", "images"})};
+}
+
+SplitOptions split_options(const Recipe& recipe) {
+  return {recipe.validation_fraction, recipe.test_fraction, recipe.group_patients, recipe.group_copies, static_cast<uint64_t>(recipe.seed)};
+}
+
+LoaderOptions training_loader_options(const Recipe& recipe) {
+  const auto f = [](double value) { return static_cast<float>(value); };
+  const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip), .vertical_flip = f(recipe.vertical_flip),
+                                  .rotation = f(recipe.rotation), .horizontal_shift = f(recipe.horizontal_shift),
+                                  .vertical_shift = f(recipe.vertical_shift), .zoom = f(recipe.zoom), .crop = f(recipe.crop),
+                                  .brightness = f(recipe.brightness), .contrast = f(recipe.contrast), .erasing = f(recipe.erasing)};
+  return {.batch_size = recipe.batch_size,
+          .training = true,
+          .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},
+          .balance = recipe.balance == "upsample",
+          .repeat_augmentation = recipe.augment != "none" ? augmentation : Augmentation{},
+          .seed = static_cast<uint64_t>(recipe.seed)};
+}
+
+Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor) {
+  const auto if_set = [](double value) { return value > 0 ? std::optional(value) : std::nullopt; };
+  const Architecture architecture{.backbone = recipe.model,
+                                  .width = if_set(recipe.width),
+                                  .depth = if_set(recipe.depth),
+                                  .stochastic_depth = static_cast<float>(recipe.stochastic_depth),
+                                  .size = recipe.size,
+                                  .head = {.pooling = chosen<HeadConfig::Pooling>(recipe, "pooling"),
+                                           .window = recipe.pool_window,
+                                           .hidden = recipe.hidden,
+                                           .batch_norm = recipe.head_batch_norm,
+                                           .activation = chosen<HeadConfig::Activation>(recipe, "activation"),
+                                           .dropout = static_cast<float>(recipe.dropout)},
+                                  .output = chosen<Architecture::Output>(recipe, "output")};
+  Model model = new_model({architecture, classes, recipe.weights, static_cast<uint64_t>(recipe.seed), monitor.reporter({"downloading", "bytes"})});
+
+  Preprocessing& input = model.preprocessing;
+  if (recipe.normalization == "weights") return model;
+  input.normalization = recipe.normalization == "min_max" ? Normalization::min_max : Normalization::standard;
+  const bool imagenet = recipe.normalization == "imagenet";
+  input.mean = imagenet ? Preprocessing().mean : std::array{0.F, 0.F, 0.F};
+  input.deviation = imagenet ? Preprocessing().deviation : std::array{1.F, 1.F, 1.F};
+  return model;
+}
+
+Model stored_model(const std::string& source, const Recipe& recipe, Device device, Monitor& monitor) {
+  Model model = open_model(source, {recipe.model, monitor.reporter({"downloading", "bytes"})});
+  model.network->to(device);
+  return model;
+}
+
+std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& network) {
+  const std::vector<Tensor> parameters = network.parameters();
+  const AdamOptions adam{.learning_rate = recipe.lr, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
+  if (recipe.optimizer == "adamw") return std::make_unique<AdamW>(parameters, adam);
+  if (recipe.optimizer == "adam") return std::make_unique<Adam>(parameters, adam);
+  if (recipe.optimizer == "sgd") {
+    return std::make_unique<Sgd>(parameters, Sgd::Options{recipe.lr, recipe.momentum, recipe.nesterov, recipe.weight_decay, recipe.clip});
+  }
+  RmsProp::Options rmsprop{.learning_rate = recipe.lr, .momentum = recipe.momentum, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
+  if (recipe.optimizer == "rmsprop_tf") {  // as EfficientNet was trained
+    rmsprop.variant = RmsProp::Variant::tensorflow;
+    rmsprop.alpha = 0.9;
+    rmsprop.epsilon = 1e-3;
+  }
+  return std::make_unique<RmsProp>(parameters, rmsprop);
+}
+
+Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels, const Tensor& class_weights) {
+  const LossOptions options{static_cast<float>(recipe.label_smoothing), class_weights};
+  if (recipe.loss == "squared_error") return softmax_squared_error(logits, labels, options);
+  return recipe.output == "sigmoid" ? sigmoid_cross_entropy(logits, labels, options) : cross_entropy(logits, labels, options);
+}
+
+// A new head and the batch-norm statistics need about a hundred steps, however few the images.
+int epochs_for(const Recipe& recipe, int batches_an_epoch) {
+  return recipe.epochs > 0 ? recipe.epochs : std::clamp(kernels::ceil_div(100, batches_an_epoch), 10, 50);
+}
+
+}  // namespace effnet

@@ -1,0 +1,43 @@
+// From a recipe to the options of each part of the library.
+#pragma once
+
+#include <memory>
+
+#include "effnet/apps/study/monitor.h"
+#include "effnet/apps/study/recipe.h"
+#include "effnet/data/loader.h"
+#include "effnet/data/split.h"
+#include "effnet/models/model.h"
+#include "effnet/optim/optimizer.h"
+
+namespace effnet {
+
+// Opens the recipe's device, and applies its threads, precision and fusion until the end of the scope.
+class Machine {
+ public:
+  Machine(const Recipe& recipe, Monitor& monitor);
+
+  Device device() const { return device_; }
+  std::string description() const;
+
+ private:
+  Device device_;
+  Fusion fusion_;
+};
+
+DatasetOptions dataset_options(const Recipe& recipe);
+CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor);
+SplitOptions split_options(const Recipe& recipe);
+LoaderOptions training_loader_options(const Recipe& recipe);
+
+// The pretrained backbone under a new head.
+Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor);
+// A model that is ready to predict, on the device. `source` is as for open_model().
+Model stored_model(const std::string& source, const Recipe& recipe, Device device, Monitor& monitor);
+// Over the parameters that are not frozen.
+std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& network);
+Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels, const Tensor& class_weights);
+
+int epochs_for(const Recipe& recipe, int batches_an_epoch);
+
+}  // namespace effnet

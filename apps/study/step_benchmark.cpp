@@ -1,0 +1,78 @@
+#include "effnet/apps/study/step_benchmark.h"
+
+#include <algorithm>
+
+#include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/stopwatch.h"
+#include "effnet/apps/study/training_step.h"
+#include "effnet/kernels/backend.h"
+#include "effnet/kernels/system.h"
+
+namespace effnet {
+namespace {
+
+// Milliseconds a step, sorted.
+std::vector<double> sample_times(Device device, double seconds, const std::function<void()>& step) {
+  constexpr int kWarmUpSteps = 3, kFewestSamples = 5;
+  const int steps_a_sample = device.is_host() ? 1 : 10;  // so that waiting for a GPU does not count
+  for (int i = 0; i < kWarmUpSteps; ++i) step();
+  device.synchronize();
+  std::vector<double> times;
+  for (const Stopwatch all; times.size() < kFewestSamples || all.seconds() < seconds;) {
+    const Stopwatch sample;
+    for (int i = 0; i < steps_a_sample; ++i) step();
+    device.synchronize();
+    times.push_back(1e3 * sample.seconds() / steps_a_sample);
+  }
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+std::vector<double> sample_steps(const StepBenchmark& benchmark, const Model& model, Device device) {
+  const int batch = benchmark.recipe.batch_size, size = model.preprocessing.size;
+  Random random(0);
+  Tensor images = Tensor::empty({batch, size, size, 3}, device);
+  for (int64_t i = 0; i < batch; ++i) {
+    images.alias({size, size, 3}, i * size * size * 3).copy_from(Tensor::uniform({size, size, 3}, random, -2, 2));
+  }
+  if (!benchmark.training) {
+    Predictor predictor(*model.network, device);
+    return sample_times(device, benchmark.seconds, [&] { predictor.logits(images); });
+  }
+  std::vector<int> labels(batch);
+  for (int& label : labels) label = static_cast<int>(random.below(std::ssize(model.classes)));
+  model.network->backbone().freeze(benchmark.recipe.freeze_backbone);
+  TrainingStep step(*model.network, benchmark.recipe, [staged = Batch{images, Tensor::labels(labels, device)}] { return staged; });
+  Tally tally;
+  return sample_times(device, benchmark.seconds, [&] { step.run(labels, {batch}, tally); });
+}
+
+}  // namespace
+
+StepTiming time_step(const StepBenchmark& benchmark, Monitor& monitor) {
+  Recipe recipe = benchmark.recipe;
+  recipe.weights = kNoWeights;
+  const Machine machine(recipe, monitor);
+  const Device device = machine.device();
+  const Model model = model_for(recipe, {"a", "b", "c"}, monitor);
+  model.network->to(device);
+
+  std::vector<double> times;
+  try {
+    times = sample_steps(benchmark, model, device);
+  } catch (const OutOfMemory&) {
+    throw OutOfMemory(batch_advice(*model.network, model.preprocessing.size, recipe.batch_size));
+  }
+  const size_t peak = device.is_host() ? peak_resident_memory() : device.memory().peak + device.backend().scratch_bytes();
+  return {.model = model.network->architecture().backbone,
+          .machine = machine.description(),
+          .size = model.preprocessing.size,
+          .samples = static_cast<int>(times.size()),
+          .median_ms = times[times.size() / 2],
+          .fastest_ms = times.front(),
+          .slowest_ms = times.back(),
+          .peak_mib = static_cast<double>(peak >> 20)};
+}
+
+}  // namespace effnet

@@ -1,0 +1,74 @@
+#include "effnet/apps/study/study.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/study/evaluation.h"
+#include "effnet/apps/study/trial_runner.h"
+
+namespace effnet {
+namespace {
+
+report::Report report_for(Protocol protocol, std::span<const report::Trial> trials, const report::Context& context) {
+  switch (protocol) {
+    case Protocol::seeds: return report::seeds_report(trials, context);
+    case Protocol::folds: return report::crossval_report(trials, context);
+    case Protocol::sweep: return report::sweep_report(trials, context);
+    case Protocol::single: break;
+  }
+  return report::training_report(trials[0], context);
+}
+
+std::vector<report::Setting> settings_of(const Recipe& recipe, const std::string& machine) {
+  std::vector<report::Setting> settings;
+  for (const RecipeKey& key : recipe_keys()) {
+    const std::string value = key.text(recipe);
+    if (key.group == KeyGroup::machine || value.empty() || value == "[]") continue;
+    settings.push_back({std::string(key.name), value, is_local_path(key, recipe)});
+  }
+  settings.push_back({"device", machine});
+  return settings;
+}
+
+}  // namespace
+
+report::Report run_study(const Study& study, Monitor& monitor) {
+  plan_trials({study.recipe, study.variations});  // a wrong setting is the first thing to hear of
+  RunFolder folder(study.out, {study.recipe, study.variations}, study.resume);
+  const Protocol protocol = protocol_of(folder.plan());
+  const std::vector<TrialPlan> plans = plan_trials(folder.plan());
+  const std::string word = trial_word(protocol);
+
+  TrialRunner runner(study.data, study.external, folder, monitor);
+  std::vector<TrialResult> results;
+  std::vector<report::Trial> trials;
+  for (const TrialPlan& plan : plans) {
+    if (!word.empty()) monitor.note(fmt::format("== {} {} ({} of {})", word, plan.name, results.size() + 1, plans.size()));
+    trials.push_back(results.emplace_back(runner.run(plan)).trial);
+  }
+
+  const int best = report::rank(trials)[0];
+  Recipe recipe = results[best].recipe;
+  if (protocol == Protocol::seeds) std::tie(recipe.seed, recipe.seeds) = std::tie(study.recipe.seed, study.recipe.seeds);
+  if (protocol != Protocol::single) {
+    for (const char* name : {kModelFileName, run_files::kFingerprints, run_files::kThreshold, run_files::kSplit}) {
+      folder.write(name, read_file(folder.path() / plans[best].folder / name));
+    }
+    folder.write(run_files::kRecipe, to_toml(recipe));
+    folder.write(run_files::kHistory, history_csv(results, word));
+  }
+  folder.write(run_files::kPredictions, report::predictions_csv(trials, runner.numbers().paths(), word));
+
+  report::Context context = runner.context();
+  context.model = recipe.model;
+  context.settings = settings_of(recipe, runner.machine());
+  context.metrics = {.positive = recipe.positive, .seed = static_cast<uint64_t>(recipe.seed)};
+  report::Report report = report_for(protocol, trials, context);
+  (*report.json)["device"] = runner.machine();
+  list_unreadable(report, runner.unreadable());
+  report.save(folder.path());
+  return report;
+}
+
+}  // namespace effnet

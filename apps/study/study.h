@@ -1,0 +1,29 @@
+// A whole run, as `effnet train`, `crossval` and `sweep` make it:
+//
+//   Monitor quiet;
+//   const report::Report report = run_study({.data = "xrays", .out = "run", .recipe = load_recipe("b0-smoothed")}, quiet);
+//   std::cout << report.text;
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "effnet/apps/study/monitor.h"
+#include "effnet/apps/study/recipe.h"
+#include "effnet/apps/study/report/report.h"
+
+namespace effnet {
+
+struct Study {
+  std::filesystem::path data, out;
+  Recipe recipe;                        // its `seeds` or `folds` decide how many models are fitted
+  std::vector<std::string> variations;  // or these, for a sweep: KEY=A,B,...
+  std::filesystem::path external;       // a further set to score on, if any
+  bool resume = false;
+};
+
+// Fills the folder `out`. Its model is the one that did best on validation data.
+report::Report run_study(const Study& study, Monitor& monitor);
+
+}  // namespace effnet

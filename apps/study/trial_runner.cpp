@@ -1,0 +1,157 @@
+#include "effnet/apps/study/trial_runner.h"
+
+#include <fmt/core.h>
+
+#include "effnet/apps/study/report/audit.h"
+#include "effnet/apps/study/settings.h"
+#include "effnet/data/csv.h"
+#include "effnet/data/digest.h"
+#include "effnet/models/registry.h"
+
+namespace effnet {
+namespace {
+
+// Fills in what the recipe left to the weights and the data.
+Recipe resolve(Recipe recipe, const Model& model, const FitData& data) {
+  const Architecture& architecture = model.network->architecture();
+  if (recipe.weights.empty()) recipe.weights = known_backbone(architecture.backbone).weights;
+  recipe.model = architecture.backbone;
+  recipe.size = model.preprocessing.size;
+  recipe.epochs = epochs_for(recipe, Loader(data.cache, data.train, model.preprocessing, training_loader_options(recipe)).batch_count());
+  return recipe;
+}
+
+}  // namespace
+
+void TrialRunner::read_data(const Recipe& recipe) {
+  std::string settings;
+  for (const RecipeKey& key : recipe_keys()) settings += key.group == KeyGroup::data ? key.toml_value(recipe) + "\n" : "";
+  if (data_ && settings == data_settings_) return;
+  data_settings_ = settings;
+
+  // One --map serves both sets, so each may lack some of its classes.
+  DatasetOptions options = dataset_options(recipe);
+  options.allow_absent_classes = !external_path_.empty();
+  data_.emplace(read_dataset(data_path_, options));
+  if (!recipe.positive.empty()) metrics::Predictions(data_->set().classes).class_named(recipe.positive);
+  if (external_path_.empty()) return;
+  options.image_root.clear();
+  Dataset external = read_dataset(external_path_, options);
+  match_classes(external, data_->set().classes);
+  external_.emplace(std::move(external));
+}
+
+// Everything that can be wrong with the inputs shows here, before any training.
+Model TrialRunner::prepare(const Recipe& recipe, Device device) {
+  read_data(recipe);
+  Model model = model_for(recipe, data_->set().classes, monitor_);
+  data_->decode(model.preprocessing, cache_options(recipe, device, monitor_));
+  if (external_) external_->decode(model.preprocessing, cache_options(recipe, device, monitor_));
+  return model;
+}
+
+Partition TrialRunner::partition_for(const TrialPlan& plan) {
+  if (plan.fold < 0) return split_dataset(data_->set(), split_options(plan.recipe));
+  if (folds_.empty()) folds_ = split_into_folds(data_->set(), plan.recipe.folds, split_options(plan.recipe));
+  return folds_[plan.fold];
+}
+
+void TrialRunner::describe_data(const Partition& partition) {
+  const Dataset& set = data_->set();
+  context_.notes = data_->notes();
+  context_.notes.insert(context_.notes.end(), partition.notes.begin(), partition.notes.end());
+  unreadable_ = set.unreadable;
+  if (external_) {
+    for (const std::string& note : external_->notes()) context_.notes.push_back("External set: " + note);
+    unreadable_.insert(unreadable_.end(), external_->set().unreadable.begin(), external_->set().unreadable.end());
+  }
+  report::add_audit(context_, set, audit_dataset(set));
+  for (const std::string& note : context_.notes) monitor_.note(note);
+  for (const UnreadableFile& file : unreadable_) monitor_.note(fmt::format("Skipped {}: {}.", file.path, file.reason));
+  for (const std::string& warning : context_.warnings) monitor_.note(warning);
+}
+
+void TrialRunner::record_inputs(const TrialPlan& plan, const Recipe& resolved, const Partition& partition) {
+  const std::filesystem::path digest = plan.folder / run_files::kDigest;
+  if (!std::filesystem::exists(folder_.path() / digest)) {
+    folder_.write(digest, dataset_digest(data_->set()));
+  } else if (const auto change = dataset_change(read_file(folder_.path() / digest), data_->set())) {
+    throw Error(fmt::format("cannot resume {} with other data: {}. Undo the change, or choose another --out", folder_.path().string(), *change));
+  }
+  folder_.write(plan.folder / run_files::kRecipe, to_toml(resolved));
+  folder_.write(plan.folder / run_files::kSplit, manifest_of(data_->set(), partition));
+}
+
+report::Trial TrialRunner::score(const Model& model, const TrialPlan& plan, const Partition& partition, Device device) {
+  const Recipe& recipe = plan.recipe;
+  Scorer scorer(model, device, numbers_, monitor_);
+  report::Trial trial{.name = plan.name};
+
+  std::vector<Fingerprint> seen = data_->set().fingerprints_of(partition.train);
+  trial.validation = scorer.predict(*data_, partition.validation, seen);
+  for (const int sample : partition.validation) seen.push_back(data_->set().fingerprints[sample]);
+  trial.test = scorer.predict(*data_, partition.test, seen);
+  if (external_) trial.external = scorer.predict(*external_, external_->set().all_indices(), seen);
+  trial.illustrations = scorer.illustrate(*data_, partition.test.empty() ? partition.validation : partition.test, trial.scored());
+
+  Threshold threshold{recipe.positive};
+  if (recipe.sensitivity > 0) threshold.value = metrics::choose_threshold(trial.validation, recipe.positive, recipe.sensitivity);
+  for (metrics::Predictions* predictions : {&trial.validation, &trial.test, &trial.external}) predictions->set_threshold(threshold.value);
+  folder_.write(plan.folder / run_files::kFingerprints, serialize_fingerprints(seen));
+  folder_.write(plan.folder / run_files::kThreshold, to_json_text(threshold));
+  return trial;
+}
+
+TrialResult TrialRunner::run(const TrialPlan& plan) {
+  const Machine machine(plan.recipe, monitor_);
+  Model model = prepare(plan.recipe, machine.device());
+  const Partition partition = partition_for(plan);
+  if (plan.recipe.sensitivity > 0 && partition.validation.empty()) {
+    throw Error("a threshold for --sensitivity is chosen on validation data, and there are none. Raise --validation-fraction");
+  }
+  const FitData data{data_->cache(), examples_of(data_->set(), partition.train), examples_of(data_->set(), partition.validation)};
+  TrialResult result{.recipe = resolve(plan.recipe, model, data)};
+  record_inputs(plan, result.recipe, partition);
+  if (!std::exchange(described_, true)) describe_data(partition);
+  machine_ = machine.description();
+
+  const std::filesystem::path folder = folder_.path() / plan.folder;
+  if (std::filesystem::exists(folder / run_files::kFit)) {
+    result.fit = parse_fit_state(read_file(folder / run_files::kFit));
+    model = stored_model(folder / kModelFileName, {}, machine.device(), monitor_);
+  } else {
+    monitor_.note(fmt::format("Training {} at {} pixels on {} images, with {} for validation and {} for the test. Device: {}.",
+                              result.recipe.model, result.recipe.size, partition.train.size(), partition.validation.size(),
+                              partition.test.size(), machine_));
+    result.fit = fit(model, data, result.recipe, monitor_, folder / run_files::kCheckpoint);
+    save_model(model, folder / kModelFileName);
+    folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
+  }
+  std::filesystem::remove(folder / run_files::kCheckpoint);
+  folder_.write(plan.folder / run_files::kHistory, history_csv({&result, 1}));
+
+  result.trial = score(model, plan, partition, machine.device());
+  result.trial.history.assign(result.fit.history.begin(), result.fit.history.end());
+  result.trial.chosen_epoch = chosen_epoch(result.fit, result.recipe);
+  result.trial.seconds = result.fit.seconds;
+  return result;
+}
+
+std::string history_csv(std::span<const TrialResult> results, const std::string& word) {
+  CsvWriter csv;
+  if (!word.empty()) csv.text(word);
+  csv.text("epoch");
+  for (const auto& [name, field] : kEpochFields) csv.text(name);
+  csv.end_row();
+  for (const TrialResult& result : results) {
+    for (int epoch = 0; epoch < result.fit.epoch(); ++epoch) {
+      if (!word.empty()) csv.text(result.trial.name);
+      csv.integer(epoch + 1);
+      for (const auto& [name, field] : kEpochFields) csv.number(result.fit.history[epoch].*field);
+      csv.end_row();
+    }
+  }
+  return csv.str();
+}
+
+}  // namespace effnet

@@ -8,6 +8,10 @@ target_link_libraries(effnet_test_support PUBLIC doctest::doctest)
 target_compile_definitions(effnet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            PRIVATE EFFNET_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
+function(effnet_register_tests name)
+  doctest_discover_tests(${name}_test TEST_PREFIX "${name}: " PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 600)
+endfunction()
+
 # effnet_test(NAME LIBRARY...): the program NAME_test, from this folder's *.cpp. Each test case is a CTest test.
 function(effnet_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -15,7 +19,7 @@ function(effnet_test name)
   effnet_configure(${name}_test)
   target_compile_options(${name}_test PRIVATE -O1)
   target_link_libraries(${name}_test PRIVATE ${ARGN} effnet_test_support)
-  doctest_discover_tests(${name}_test TEST_PREFIX "${name}: " PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 600)
+  effnet_register_tests(${name})
 endfunction()
 
 function(effnet_add_subfolders)

@@ -37,7 +37,8 @@ find_package(CUDAToolkit REQUIRED)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
 add_library(effnet_cuda_kernels OBJECT ${kernels})
 target_include_directories(effnet_cuda_kernels PRIVATE ${PROJECT_BINARY_DIR}/include)
-# CMake before 3.25.2 does not know that nvcc has C++20. The formulas call constexpr functions of <cmath>.
+# CMake before 3.25.2 does not know that nvcc has C++20, and would add -std=c++17 to turn extensions off.
+set_target_properties(effnet_cuda_kernels PROPERTIES CUDA_EXTENSIONS ON)
 target_compile_options(effnet_cuda_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
                        -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
                        $<$<BOOL:${EFFNET_WERROR}>:-Werror=all-warnings>)

@@ -19,6 +19,6 @@ target_compile_options(effnet_shim PRIVATE -Og -fno-strict-aliasing -Wno-unknown
                        -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope)
 target_link_options(effnet_shim INTERFACE -fsanitize=address,alignment)
 
-effnet_test(shim effnet_shim)
+effnet_test(shim effnet_shim effnet_card_tests)
 target_include_directories(shim_test BEFORE PRIVATE include)
 target_compile_options(shim_test PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)

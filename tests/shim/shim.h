@@ -40,11 +40,12 @@ class PlanOnly {
 
 // Since the program started.
 struct Counts {
-  size_t launches = 0, allocations = 0, host_waits = 0;
+  size_t launches = 0, cublas_calls = 0, allocations = 0, host_waits = 0;
 };
 Counts counts();
 
-// The names of the kernels that a planner has considered, by asking for their occupancy, but that have never run.
+// The names of the kernels that a planner has considered, by asking for their occupancy, but has never launched, on
+// the card that was used last.
 std::vector<std::string> kernels_never_run();
 
 }  // namespace effnet::shim

@@ -72,6 +72,7 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
       result = alpha * sum + (beta != 0 ? beta * result : 0);
     }
   };
+  ++effnet::shim::machine().counts.cublas_calls;
   cudaError_t status = cudaSuccess;
   if (handle->workspace == nullptr) {
     status = effnet::shim::fail("without a workspace, cuBLAS would allocate inside a graph");

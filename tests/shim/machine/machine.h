@@ -36,8 +36,9 @@ struct Machine {
   bool capture_is_spoiled = false;
 
   std::map<const std::byte*, size_t> pinned_memory;
-  std::set<const void*> considered_kernels, kernels_run;
-  std::map<std::pair<int, const void*>, size_t> shared_limits;  // by card and kernel
+  // By card and kernel.
+  std::set<std::pair<int, const void*>> considered_kernels, launched_kernels;
+  std::map<std::pair<int, const void*>, size_t> shared_limits;
 
   const CardModel& card() const { return cards[current_card]; }
   int architecture() const { return card().compiled_for != 0 ? card().compiled_for : card().capability; }

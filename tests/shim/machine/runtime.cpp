@@ -55,6 +55,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::fu
     return fail(objection + ", for " + name_of(kernel));
   }
   ++machine().counts.launches;
+  machine().launched_kernels.emplace(machine().current_card, kernel);
   return enqueue(config.stream, {.launch = std::make_shared<Launch>(std::move(launch))});
 }
 
@@ -75,8 +76,9 @@ Counts counts() { return machine().counts; }
 
 std::vector<std::string> kernels_never_run() {
   std::vector<std::string> names;
-  for (const void* kernel : machine().considered_kernels) {
-    if (!machine().kernels_run.contains(kernel)) names.push_back(name_of(kernel));
+  for (const auto& entry : machine().considered_kernels) {
+    const bool is_left_out = entry.first == machine().current_card && !machine().launched_kernels.contains(entry);
+    if (is_left_out) names.push_back(name_of(entry.second));
   }
   return names;
 }
@@ -191,6 +193,6 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
   const size_t shared_bytes = (machine().card().shared_kilobytes << 10) + kReserved;
   const int by_shared_memory = static_cast<int>(shared_bytes / (bytes + kReserved));
   *blocks = bytes > effnet::shim::shared_limit_of(kernel) ? 0 : std::min({16, 1024 / threads, by_shared_memory});
-  if (!machine().plan_only && *blocks > 0) machine().considered_kernels.insert(kernel);
+  if (*blocks > 0) machine().considered_kernels.emplace(machine().current_card, kernel);
   return cudaSuccess;
 }

@@ -50,7 +50,6 @@ void run_kernel(const Launch& launch, Block& block, bool has_started) {
     has_waited |= block.has_waited_for_previous_kernel();
   }
   if (!has_waited) throw std::runtime_error("begin_dependent_work() is missing from " + name_of(launch.kernel));
-  machine().kernels_run.insert(launch.kernel);
 }
 
 // The first block of an overlapped kernel runs up to its wait before the previous kernel has done anything.

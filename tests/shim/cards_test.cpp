@@ -1,0 +1,85 @@
+// The kernels on other cards than card 0, which the tests in tests/kernels/cuda use.
+#include "effnet/kernels/cuda/backend.h"
+#include "effnet/tensor/autograd.h"
+#include "effnet/tensor/graph.h"
+#include "effnet/tests/kernels/cuda/card.h"
+#include "effnet/tests/shim/shim.h"
+#include "effnet/tests/support/support.h"
+
+namespace effnet::testing {
+namespace {
+
+// The tests that card 0 shares with a real one would skip themselves otherwise.
+TEST_CASE("card 0 is the shim's, with all three families of kernels") {
+  CHECK(contains(Device::cuda().description(), "host shim"));
+  CHECK(Device::cuda().backend().fused() != nullptr);
+  CHECK(Device::cuda().backend().folded() != nullptr);
+}
+
+TEST_CASE("sm_75 trains on the plain kernels") { check_training(Device::cuda(shim::add_card(shim::kT4))); }
+
+TEST_CASE("the folded variants leave no kernel out") {
+  const shim::PlanOnly plan_only;
+  const auto backend = open_cuda_backend(shim::add_card({}));
+  for (const auto& [kernel_case, count] : folded_variant_cases()) {
+    for (int variant = 0; variant < count; ++variant) {
+      cuda::force_variant(*backend, variant);
+      Trial trial(*backend, *backend);
+      kernel_case.run(trial);
+    }
+  }
+  for (const std::string& name : shim::kernels_never_run()) FAIL_CHECK(name);
+}
+
+TEST_CASE("B7's widest block runs in 99 KB of shared memory") {
+  const auto backend = open_cuda_backend(shim::add_card(shim::kRtx3090));
+  check_cases(*backend, {folded_block_case({640, window_of({1, 1, 2, 3840}), 160, 640, true, true})});
+}
+
+TEST_CASE("after the first steps, a step allocates nothing and never waits for the card") {
+  const shim::PlanOnly plan_only;
+  const Device device = Device::cuda(shim::add_card(shim::kH100));
+  Trainer trainer(device, {.network = {}, .batch = 32, .size = 224, .for_planning = true});
+  StepGraphs graphs(device);
+  const auto step = [&] { graphs.run({}, [&] { trainer.step(); }); };
+  step(), step();
+  const shim::Counts before = shim::counts();
+  step(), trainer.step();
+  CHECK(shim::counts().allocations == before.allocations);
+  CHECK(shim::counts().host_waits == before.host_waits);
+}
+
+// Runs the backbone's layers for inference, each shape once, to spare packing the weights of its repeats.
+void plan_inference(Module& model, Device device, int batch, int size) {
+  const NoGrad no_grad;
+  model.eval();
+  Tensor x = (*model.find_all<Stem>()[0])(Tensor::empty({batch, size, size, 3}, device));
+  CHECK(x.dtype() == DType::f16);
+  BlockShape previous;
+  for (MBConv* block : model.find_all<MBConv>()) {
+    const BlockShape shape = block->shape_for(x.shape());
+    if (std::exchange(previous, shape) == shape) continue;
+    x = (*block)(x);
+    CHECK(x.dtype() == DType::f16);
+  }
+  model.find_all<ConvHead>()[0]->pooled(x);
+}
+
+TEST_CASE("B0 to B7 plan at full size on every card, with no layer refused") {
+  const shim::PlanOnly plan_only;
+  for (const shim::CardModel& model : {shim::kRtx3090, shim::kA100, shim::kH100}) {
+    const Device device = Device::cuda(shim::add_card(model));
+    for (const Scaling& scaling : kEfficientNets) {
+      INFO(std::string(model.name), ", ", scaling.size, " pixels");
+      constexpr int kBatch = 8;
+      Trainer trainer(device, {{scaling.width, scaling.depth}, kBatch, scaling.size, true});
+      const size_t before = shim::counts().cublas_calls;
+      trainer.step();
+      plan_inference(trainer.model(), device, kBatch, scaling.size);
+      CHECK(shim::counts().cublas_calls - before == 3);  // the classifier's; an unfused layer would add its own
+    }
+  }
+}
+
+}  // namespace
+}  // namespace effnet::testing

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "effnet/kernels/error.h"
@@ -32,7 +33,10 @@ Tensor Parameter::to_file_layout(const Tensor& values) const {
 
 Tensor Parameter::from_file_layout(const Tensor& values) const {
   Tensor permuted = as_f32(values.alias(permuted_shape(*this)));
-  if (layout.axes.empty()) return permuted;
+  // Axes of length 1 change places for nothing, and most weights are those of 1 x 1 convolutions.
+  std::vector<int> long_axes = layout.axes;
+  std::erase_if(long_axes, [&](int axis) { return tensor.size(axis) == 1; });
+  if (std::is_sorted(long_axes.begin(), long_axes.end())) return permuted.alias(tensor.shape());
   std::vector<int> inverse(layout.axes.size());
   for (size_t i = 0; i < inverse.size(); ++i) inverse[layout.axes[i]] = static_cast<int>(i);
   return permute(permuted, inverse);

@@ -13,10 +13,8 @@ find_package(PkgConfig REQUIRED)
 
 # Each folder uses only those before it.
 foreach(folder kernels tensor layers optim models data apps)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    effnet_expose_headers(${folder})
-    add_subdirectory(${folder})
-  endif()
+  effnet_expose_headers(${folder})
+  add_subdirectory(${folder})
 endforeach()
 
 if(EFFNET_TESTS)

@@ -80,16 +80,4 @@ void check_sketches(const std::string& name, const NamedTensors& results, double
   }
 }
 
-bool hub_has(const std::string& name) {
-  const std::string problem = error_of([&] {
-    hub_file(name, "config.json");
-    hub_file(name, "model.safetensors");
-  });
-  if (problem.empty()) return true;
-  const char* in_ci = std::getenv("CI");
-  if (in_ci != nullptr && std::string_view(in_ci) == "true") FAIL(problem);
-  skip(problem);
-  return false;
-}
-
 }  // namespace effnet::testing

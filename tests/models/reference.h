@@ -4,6 +4,7 @@
 #include <string>
 
 #include "effnet/layers/module.h"
+#include "effnet/tests/support/hub.h"
 
 namespace effnet::testing {
 
@@ -19,9 +20,5 @@ float largest_difference(const Tensor& a, const Tensor& b);
 
 // Each tensor's error must be below `tolerance` times its norm, plus `floor` for those that are 0 but for rounding.
 void check_sketches(const std::string& name, const NamedTensors& results, double tolerance, double floor = 0);
-
-// Whether the model's files are cached or could be downloaded. If not, the test is marked as skipped and should
-// return; with CI=true it fails.
-bool hub_has(const std::string& name);
 
 }  // namespace effnet::testing

@@ -1,0 +1,1 @@
+effnet_test(study effnet_study)

@@ -63,12 +63,15 @@ TEST_CASE("accumulated batches make the update of one large batch") {
   recipe.dropout = 0;
   recipe.keep = "last";
   recipe.freeze_statistics = true;  // or each batch would have its own
+  const auto change = [&] {
+    const Model model = study.train(recipe);
+    return all_of(model.network->state()) - all_of(study.initial);
+  };
   recipe.batch_size = 24;
-  const Tensor whole = all_of(study.train(recipe).network->state()) - all_of(study.initial);
+  const Tensor whole = change();
   recipe.batch_size = 9;  // 9, 9 and 6
   recipe.accumulate = 3;
-  const Tensor parts = all_of(study.train(recipe).network->state()) - all_of(study.initial);
-  CHECK(relative_error(parts, whole) < 1e-3);
+  CHECK(relative_error(change(), whole) < 1e-3);
 }
 
 TEST_CASE("the kept epoch is the one with the lowest validation loss, and early stopping counts from it") {

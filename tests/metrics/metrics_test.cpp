@@ -145,6 +145,15 @@ TEST_CASE("66 right of 66 leave room for doubt in every figure") {
   CHECK(evaluate(all_right(66, 3)).accuracy.low == doctest::Approx(wilson(1, 22).low));
 }
 
+TEST_CASE("one mistake rules out a perfect model") {
+  Predictions predictions = all_right(65, 1);
+  add_answer(predictions, 0, false);
+  const Metrics metrics = evaluate(predictions);
+  CHECK(metrics.accuracy.high < 1);
+  CHECK(metrics.macro.f1.high < 1);
+  CHECK(std::isfinite(metrics.by_class[1].scores.lr_positive.high));
+}
+
 TEST_CASE("the bootstrap resamples patients, as SciPy's does") {
   const Json expected = reference("bootstrap");
   Predictions predictions(numbered_classes(2));

@@ -13,6 +13,8 @@ constexpr double kDeviations = 1.959963984540054;
 
 double square(double x) { return x * x; }
 
+bool is_inner(double bound) { return std::isfinite(bound) && bound != 0 && bound != 1; }
+
 // The smallest r for which above - r * below might be 0. This form of the quadratic's root holds for a `below` of 0
 // too.
 double lowest_quotient(const Estimate& above, const Estimate& below) {
@@ -47,9 +49,11 @@ void set_percentiles(Estimate& estimate, std::span<double> samples) {
   estimate.high = std::max(high, estimate.value);
 }
 
-void cover(Estimate& estimate, const Estimate& other) {
-  estimate.low = std::fmin(estimate.low, other.low);
-  estimate.high = std::fmax(estimate.high, other.high);
+bool is_well_founded(const Estimate& estimate) { return is_inner(estimate.low) && is_inner(estimate.high); }
+
+void cover(Estimate& estimate, const Estimate& formula) {
+  estimate.low = is_inner(estimate.low) ? std::fmin(estimate.low, formula.low) : formula.low;
+  estimate.high = is_inner(estimate.high) ? std::fmax(estimate.high, formula.high) : formula.high;
 }
 
 // The two roots t of (share - t)^2 = z^2 t (1 - t) / count.

@@ -20,8 +20,12 @@ std::vector<int32_t> resample(const Groups& groups, uint64_t key);
 // Sets the interval to the middle 95% of the defined samples, which it reorders. If they do not vary, it sets none.
 void set_percentiles(Estimate& estimate, std::span<double> samples);
 
-// Widens the interval, if there is one, so that it covers that of `other`.
-void cover(Estimate& estimate, const Estimate& other);
+// Whether there is an interval, and it stays clear of 0, 1 and infinity. One that does not rests on a handful of
+// mistakes, which some resamples lack altogether.
+bool is_well_founded(const Estimate& estimate);
+
+// Widens the bootstrap's interval to cover a formula's. A bound that is missing, 0, 1 or infinite is simply replaced.
+void cover(Estimate& estimate, const Estimate& formula);
 
 // Wilson's interval for a share of `count` independent trials.
 Estimate wilson(double share, double count);

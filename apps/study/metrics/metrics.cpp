@@ -76,7 +76,8 @@ class Evaluator {
  public:
   Evaluator(const Predictions& predictions, const Options& options)
       : predictions_(predictions), options_(options), groups_(predictions) {
-    if (!options.positive.empty()) positive_ = predictions.class_named(options.positive);
+    if (!options.positive.empty() && predictions.class_count() > 0)
+      positive_ = predictions.class_named(options.positive);
     has_threshold_ = positive_ && !predictions.empty();
     for (int64_t row = 0; row < predictions.size(); ++row) {
       rows_.push_back(digest_of(predictions, row, positive_));
@@ -235,8 +236,8 @@ class Evaluator {
   }
 
   void widen_all(Metrics& metrics) const {
-    const double trials = is_defined(metrics.accuracy.low) ? static_cast<double>(metrics.count)
-                                                           : independent_rows([](const Digest&) { return true; });
+    const double trials = is_well_founded(metrics.accuracy) ? static_cast<double>(metrics.count)
+                                                            : independent_rows([](const Digest&) { return true; });
     cover(metrics.accuracy, wilson(metrics.accuracy.value, trials));
     for (int c = 0; c < predictions_.class_count(); ++c) {
       ClassMetrics& one = metrics.by_class[c];

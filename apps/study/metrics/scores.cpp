@@ -57,7 +57,7 @@ Scores scores_of(const Counts& counts, const Areas& areas) {
 
 void widen(Scores& scores, const Counts& counts, const std::function<double(Outcomes)>& independent) {
   const auto trials = [&](const Estimate& estimate, Outcomes among) {
-    return is_defined(estimate.low) ? static_cast<double>(count_of(counts, among)) : independent(among);
+    return is_well_founded(estimate) ? static_cast<double>(count_of(counts, among)) : independent(among);
   };
   for (const Share& share : kShares) {
     Estimate& estimate = scores.*share.member;

@@ -23,8 +23,8 @@ int64_t count_of(const Counts& counts, Outcomes outcomes);
 // Without intervals.
 Scores scores_of(const Counts& counts, const Areas& areas = {});
 
-// Widens each of the bootstrap's intervals to cover the one from a formula. Where the bootstrap gave none, nothing is
-// known of how alike one patient's images fare, so the formula takes `independent` for the number of images.
+// Widens each of the bootstrap's intervals to cover the one from a formula. Where the bootstrap's is not well founded,
+// little is known of how alike one patient's images fare, so the formula takes `independent` for the number of images.
 void widen(Scores& scores, const Counts& counts, const std::function<double(Outcomes)>& independent);
 
 // The likelihood ratios are those of the mean sensitivity and specificity. Intervals are combined by formula.

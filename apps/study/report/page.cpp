@@ -1,5 +1,6 @@
 #include "effnet/apps/study/report/page.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace effnet::report {
@@ -28,12 +29,14 @@ a { color: var(--link); text-decoration: none }
 .tiles, .tables, .figures, .cards { display: grid; gap: 14px; margin: 16px 0 }
 .tiles { grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)) }
 .tiles div { padding: 12px 14px; border-radius: 8px; background: var(--panel); font-size: 13px }
+.tiles small { font-size: 13px }
 .tiles b { display: block; font-size: 28px; font-weight: 600; line-height: 1.25 }
 .tables { grid-template-columns: repeat(auto-fill, minmax(min(100%, 460px), 1fr)); gap: 0 40px; margin: 0 }
 .figures { grid-template-columns: repeat(auto-fill, minmax(min(100%, 320px), 1fr)) }
-.cards { grid-template-columns: repeat(auto-fill, minmax(min(100%, 260px), 1fr)) }
+.pairs { grid-template-columns: repeat(auto-fill, minmax(min(100%, max(320px, 40%)), 1fr)) }
+.cards { grid-template-columns: repeat(auto-fill, minmax(min(100%, 320px), 1fr)) }
 figure { margin: 0; border: 1px solid var(--line); border-radius: 8px; overflow: hidden; break-inside: avoid }
-figure svg { display: block; width: 100%; max-width: 460px; height: auto; margin: 4px auto 0 }
+figure svg { display: block; width: 100%; max-width: 440px; height: auto; margin: 4px auto 0 }
 figure.wide { grid-column: 1 / -1; overflow-x: auto }
 figure.wide svg { width: revert-layer; max-width: none }
 figcaption { padding: 6px 10px 10px }
@@ -46,9 +49,10 @@ table { width: 100%; border-collapse: collapse; font-size: 14px; font-variant-nu
 th, td { padding: 5px 8px; border-bottom: 1px solid var(--line); text-align: right; vertical-align: baseline }
 th { color: var(--quiet); font-size: 13px; font-weight: 600; vertical-align: bottom }
 td { white-space: nowrap }
-.word { min-width: 6em; text-align: left; white-space: normal; overflow-wrap: anywhere }
-td small { display: inline-block; min-width: 7.2em; font-size: 12px; font-weight: 400; text-align: left }
+.word { min-width: 8em; text-align: left; white-space: normal }
+td small { display: inline-block; min-width: 8.2em; font-size: 12px; font-weight: 400; text-align: left }
 .stacked td small { display: block; min-width: 0; line-height: 1.2; text-align: right }
+@media (max-width: 560px) { td small { display: block; min-width: 0; line-height: 1.2; text-align: right } }
 .stressed { background: var(--panel); font-weight: 600 }
 .note { margin: 6px 0 0 }
 details { border-bottom: 1px solid var(--line) }
@@ -68,7 +72,7 @@ Markup table_markup(const Table& table) {
     for (size_t c = 0; c < row.cells.size(); ++c) has_details[c] = has_details[c] || !row.cells[c].detail.empty();
   }
   // In a table of many columns, details go below their figures.
-  const bool stacked = has_details.size() > 2;
+  const bool stacked = has_details.size() > 3;
 
   Markup header, rows;
   for (size_t c = 0; c < table.header.size(); ++c) header += element("th", alignment(c), table.header[c]);
@@ -133,7 +137,7 @@ void Page::figures(const std::vector<Figure>& figures) {
     all += element("figure", {{"class", figure.drawing.width > 440 ? "wide" : "plot"}}, figure.drawing.svg() + caption);
     figures_.push_back(figure);
   }
-  if (!figures.empty()) add(block("figures", all));
+  if (!figures.empty()) add(block(figures.size() % 3 == 0 ? "figures" : "figures pairs", all));
 }
 
 void Page::cards(const std::vector<Card>& cards) {

@@ -68,8 +68,8 @@ class Scale {
     }
     low_ = axis.low.value_or(metrics::is_defined(least) ? least : 0);
     high_ = axis.high.value_or(metrics::is_defined(most) ? most : 1);
-    if (high_ - low_ < 1e-9) {
-      const double room = unit_ == Axis::percent ? 0.1 : std::max(1.0, std::abs(high_) / 10);
+    if (high_ - low_ < 1e-9 * std::max(1.0, std::abs(high_))) {
+      const double room = std::max(unit_ == Axis::percent ? 0.1 : 1.0, std::abs(high_) / 10);
       if (low_ >= room && !axis.low) {
         low_ -= room;
       } else {
@@ -109,7 +109,7 @@ class Scale {
 class Canvas {
  public:
   explicit Canvas(const std::string& title, double width = kPlotWidth) : drawing_{.title = title, .width = width} {
-    const int letters = static_cast<int>(width / 7.6);
+    const int letters = static_cast<int>(width / 8.4);
     add(text_at({8, 18}, "start", fitted(title, letters), {{"font-size", 13}, {"font-weight", "600"}}));
   }
 
@@ -130,7 +130,7 @@ class Canvas {
     constexpr int kLetters = 34;
     const std::string after = remark.empty() ? "" : " " + remark;
     const double width = 32 + kLetterWidth * display_width(shorten(name, kLetters) + after);
-    if (legend_x_ == 0 || legend_x_ + width > drawing_.width + 12) {
+    if (legend_x_ == 0 || legend_x_ + width > drawing_.width + 4) {
       legend_x_ = 10;
       drawing_.height += 17;
     }

@@ -50,7 +50,7 @@ void say_what_was_scored(Writer& writer, const Trial& trial) {
   }
 }
 
-// "Fold 2, the best on validation data"
+// "fold 2, the best on validation data"
 std::string best_text(const std::string& name, const Trial& best) {
   return name + (best.validation.empty() ? ", the first (no validation data)" : ", the best on validation data");
 }
@@ -102,7 +102,9 @@ class Repeats {
     }
   }
 
-  const std::string& name(size_t index) const { return all_[index].name; }
+  Cell mean_accuracy() const {
+    return cell_of(spread_of(all_, [](const auto& m) { return m.accuracy.value; }));
+  }
 
   // `overall` decides which classes are shown, if there are many.
   void write(Writer& writer, const metrics::Metrics& overall, int best) const {
@@ -115,7 +117,7 @@ class Repeats {
       const std::string prefix = fmt::format("{}-{}-", kind_, i + 1);
       std::vector<Figure> figures = training_figures(trials_[i], prefix);
       for (Figure& figure : metrics_figures(all_[i].metrics, prefix)) figures.push_back(std::move(figure));
-      page.folded(name(i) + ": curves and confusion matrix", [&] { page.figures(figures); });
+      page.folded(all_[i].name + ": curves and confusion matrix", [&] { page.figures(figures); });
     }
   }
 
@@ -167,7 +169,7 @@ void write_external(Writer& writer, const std::vector<ExternalModel>& models) {
   }
   Page& page = writer.page();
   page.heading("External set");
-  Table table = overview_table("External set: " + images_text(last, "image"), "Scored by", rows);
+  Table table = overview_table(images_text(last, "external image"), "Scored by", rows);
   if (rows.size() > models.size()) {
     table.note +=
         std::string(table.note.empty() ? "" : " ") +
@@ -228,7 +230,8 @@ Json sweep_row_json(const SweepRow& row, size_t place) {
   return json;
 }
 
-void write_comparison(Writer& writer, const std::vector<SweepRow>& rows) {
+// Returns the plot of the table.
+Figure write_comparison(Writer& writer, const std::vector<SweepRow>& rows) {
   const bool has_test =
       std::any_of(rows.begin(), rows.end(), [](const SweepRow& row) { return !row.trial->test.empty(); });
   const bool is_ranked = rows.front().validation.count > 0;
@@ -264,7 +267,7 @@ void write_comparison(Writer& writer, const std::vector<SweepRow>& rows) {
   if (!has_test) table.header.erase(table.header.begin() + 2);
   writer.page().heading("Comparison");
   writer.table(table);
-  writer.page().figures({{"comparison", draw(plot)}});
+  return {"comparison", draw(plot)};
 }
 
 }  // namespace
@@ -292,8 +295,7 @@ Report training_report(const Trial& trial, const Context& context) {
   if (!trial.scored().empty()) subject += ", and scored on " + scored_text(trial);
   Writer writer("Training run", subject + ".", context);
 
-  const metrics::Metrics figures =
-      trial.scored().empty() ? metrics::evaluate(trial.scored()) : metrics::evaluate(trial.scored(), context.metrics);
+  const metrics::Metrics figures = metrics::evaluate(trial.scored(), context.metrics);
   writer.headline(trial.scored(), figures);
   say_what_was_scored(writer, trial);
   writer.json() = with_fitting(std::move(writer.json()), trial);
@@ -319,9 +321,11 @@ Report seeds_report(std::span<const Trial> seeds, const Context& context) {
   const Trial& chosen = seeds[best];
   const Repeats repeats(seeds, "seed", "Seed", context);
   const std::string whose = best_text("seed " + name_of(seeds, best), chosen);
+  const Cell mean = repeats.mean_accuracy();
   Writer writer("Repeated runs",
-                fmt::format("{}, each scored on {}. The main figures are those of {}.",
-                            count_text(static_cast<int64_t>(seeds.size()), "seed"), scored_text(chosen), whose),
+                fmt::format("{} on {} have a mean accuracy of {}{}{}. The main figures are those of {}.",
+                            count_text(static_cast<int64_t>(seeds.size()), "seed"), scored_text(chosen), mean.text,
+                            mean.detail.empty() ? "" : " ", mean.detail, whose),
                 context);
   const metrics::Metrics figures = metrics::evaluate(chosen.scored(), context.metrics);
   writer.headline(chosen.scored(), figures);
@@ -349,8 +353,9 @@ Report crossval_report(std::span<const Trial> folds, const Context& context) {
   write_external(writer, {{"best_fold", fmt::format("Best fold ({})", name_of(folds, best)), &folds[best].external},
                           {"ensemble", "Ensemble", &joint}});
   if (!joint.empty()) {
-    writer.page().paragraph(fmt::format("The best fold is {}. The ensemble averages the probabilities of all folds.",
-                                        best_text("fold " + name_of(folds, best), folds[best])));
+    writer.page().paragraph(
+        fmt::format("The single model is that of {}. The ensemble averages the probabilities of all folds.",
+                    best_text("fold " + name_of(folds, best), folds[best])));
   }
   writer.mistakes(folds);
   return writer.finish();
@@ -369,12 +374,13 @@ Report sweep_report(std::span<const Trial> rows, const Context& context) {
   writer.headline(best.trial->scored(), best.scored.metrics);
   say_what_was_scored(writer, *best.trial);
   writer.json()["best"] = best.scored.name;
-  write_comparison(writer, ranked);
+  std::vector<Figure> figures = overlaid_training_figures(rows);
+  figures.insert(figures.begin(), write_comparison(writer, ranked));
+  writer.page().figures(figures);
 
   std::vector<Named> in_rank(ranked.size());
   for (size_t i = 0; i < ranked.size(); ++i) in_rank[i] = ranked[i].scored;
   writer.table(overview_table(fmt::format("Each row on {} data", scored_split(*best.trial)), "Settings", in_rank));
-  writer.page().figures(overlaid_training_figures(rows));
   writer.results("Results of the first row", best.scored.metrics);
   writer.mistakes(rows, order.front());
   return writer.finish();

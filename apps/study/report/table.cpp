@@ -8,6 +8,8 @@
 namespace effnet::report {
 namespace {
 
+constexpr int kTerminalColumns = 120;
+
 struct Letter {
   char32_t code;
   size_t bytes;
@@ -41,6 +43,46 @@ struct ColumnWidths {
   int cells() const { return text + (detail > 0 ? detail + 1 : 0); }
   int total() const { return std::max(cells(), title); }
 };
+
+int printed_width(const std::string& text) { return display_width(printable(text)); }
+
+std::vector<ColumnWidths> widths_of(const Table& table) {
+  std::vector<ColumnWidths> widths(table.header.size());
+  for (size_t c = 0; c < widths.size(); ++c) widths[c].title = printed_width(table.header[c]);
+  for (const Row& row : table.rows) {
+    widths.resize(std::max(widths.size(), row.cells.size()));
+    for (size_t c = 0; c < row.cells.size(); ++c) {
+      widths[c].text = std::max(widths[c].text, printed_width(row.cells[c].text));
+      widths[c].detail = std::max(widths[c].detail, printed_width(row.cells[c].detail));
+    }
+  }
+  return widths;
+}
+
+std::string lines_of(const Table& table, const std::vector<ColumnWidths>& widths, const std::vector<size_t>& columns) {
+  std::string lines;
+  const auto add_line = [&](const auto& content_of) {
+    std::string line;
+    for (const size_t c : columns) {
+      const std::string content = printable(content_of(c));
+      const std::string gap = spaces(widths[c].total() - display_width(content));
+      line += "  " + (static_cast<int>(c) < table.word_columns ? content + gap : gap + content);
+    }
+    lines += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  };
+  if (!table.header.empty()) {
+    add_line([&](size_t c) { return c < table.header.size() ? table.header[c] : ""; });
+    add_line([&](size_t c) { return std::string(widths[c].total(), '-'); });
+  }
+  for (const Row& row : table.rows) {
+    add_line([&](size_t c) {
+      const Cell cell = c < row.cells.size() ? row.cells[c] : Cell();
+      if (widths[c].detail == 0) return cell.text;
+      return cell.text + ' ' + cell.detail + spaces(widths[c].detail - printed_width(cell.detail));
+    });
+  }
+  return lines;
+}
 
 }  // namespace
 
@@ -100,39 +142,21 @@ Table without_details(Table table) {
 }
 
 std::string as_text(const Table& table) {
-  const auto width_of = [](const std::string& text) { return display_width(printable(text)); };
-  std::vector<ColumnWidths> widths(table.header.size());
-  for (size_t c = 0; c < widths.size(); ++c) widths[c].title = width_of(table.header[c]);
-  for (const Row& row : table.rows) {
-    widths.resize(std::max(widths.size(), row.cells.size()));
-    for (size_t c = 0; c < row.cells.size(); ++c) {
-      widths[c].text = std::max(widths[c].text, width_of(row.cells[c].text));
-      widths[c].detail = std::max(widths[c].detail, width_of(row.cells[c].detail));
-    }
-  }
-
+  const std::vector<ColumnWidths> widths = widths_of(table);
   std::string text = table.title.empty() ? "" : wrap(table.title);
-  const auto add_line = [&](size_t columns, const auto& content_of) {
-    std::string line;
-    for (size_t c = 0; c < columns; ++c) {
-      const bool is_word = static_cast<int>(c) < table.word_columns;
-      const std::string content = printable(content_of(c, is_word));
-      const std::string gap = spaces(widths[c].total() - display_width(content));
-      line += "  " + (is_word ? content + gap : gap + content);
+  // Columns of numbers that do not fit continue below, after the same columns of words.
+  std::vector<size_t> columns;
+  int used = 0;
+  for (size_t c = 0; c < widths.size(); ++c) {
+    const auto words = static_cast<size_t>(table.word_columns);
+    if (columns.size() > words && used + 2 + widths[c].total() > kTerminalColumns) {
+      text += lines_of(table, widths, columns) + '\n';
+      for (; columns.size() > words; columns.pop_back()) used -= 2 + widths[columns.back()].total();
     }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  };
-  if (!table.header.empty()) {
-    add_line(table.header.size(), [&](size_t c, bool) { return table.header[c]; });
-    add_line(widths.size(), [&](size_t c, bool) { return std::string(widths[c].total(), '-'); });
+    columns.push_back(c);
+    used += 2 + widths[c].total();
   }
-  for (const Row& row : table.rows) {
-    add_line(row.cells.size(), [&](size_t c, bool is_word) {
-      const Cell& cell = row.cells[c];
-      if (widths[c].detail == 0 || is_word) return cell.detail.empty() ? cell.text : cell.text + ' ' + cell.detail;
-      return cell.text + ' ' + cell.detail + spaces(widths[c].detail - width_of(cell.detail));
-    });
-  }
+  text += lines_of(table, widths, columns);
   return table.note.empty() ? text : text + "  " + wrap(table.note, "  ");
 }
 

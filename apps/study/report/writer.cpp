@@ -25,7 +25,7 @@ struct Mistake {
 Card card_of(const Mistake& mistake) {
   const metrics::Predictions& scored = mistake.trial->scored();
   const auto describe = [&](int c) {
-    return fmt::format("{} (p = {})", scored.classes()[c], figure_text(mistake.probability(c), Kind::area));
+    return fmt::format("{} (p\u00A0=\u00A0{})", scored.classes()[c], figure_text(mistake.probability(c), Kind::area));
   };
   Card card = {.title = fmt::format("Row {}", mistake.line),
                .text = fmt::format("Labelled {}, but taken for {}.", describe(mistake.label()),

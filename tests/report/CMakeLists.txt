@@ -1,0 +1,1 @@
+effnet_test(report effnet_report)

@@ -41,7 +41,7 @@ void refuse_inflated(const WeightSource& source, const Architecture& architectur
 
 enum class Part : uint8_t { whole, backbone };
 
-// One tensor at a time, so that the file is never in memory as a whole. Errors use the file's own names.
+// The network adopts the tensors as they are read, which saves a copy of each. Errors use the file's own names.
 void load_weights(WeightSource& source, Classifier& network, Part part) {
   std::vector<Parameter> wanted = part == Part::whole ? network.tensors() : network.backbone().tensors();
   std::vector<std::string> names;
@@ -63,7 +63,7 @@ void load_weights(WeightSource& source, Classifier& network, Part part) {
            fmt::format("has the shape {} instead of {}", to_string(stored.shape()), to_string(parameter.file_shape())));
     }
     if (stored.dtype() != DType::f32) fail(name, "holds integers instead of floating-point numbers");
-    parameter.tensor.copy_from(parameter.from_file_layout(stored));
+    parameter.tensor.rebind(parameter.from_file_layout(stored));
     used.insert(name);
   }
   for (const auto& [name, entry] : source.file.entries()) {

@@ -191,9 +191,9 @@ WeightSource open_source(const std::string& name, const SourceOptions& options) 
   } catch (const Error&) {
     // timm leaves config.json out of the cache. Of the default weights, the registry knows all that fine-tuning needs.
     if (published == nullptr || !options.backbone_only) throw;
-    description = describe_by_tensors(source, {published->name});
   }
-  source.description = description ? *description : describe_by_tensors(source, options.expected);
+  const Architecture expected = published != nullptr ? Architecture{published->name} : options.expected;
+  source.description = description ? *description : describe_by_tensors(source, expected);
 
   const Architecture& found = source.description.architecture;
   if (!options.expected.backbone.empty() && !same_backbone_tensors(found, options.expected)) {

@@ -28,6 +28,6 @@ struct SourceOptions {
 };
 
 // The description comes from the file's metadata, else from config.json, else from the tensors' names and shapes.
-WeightSource open_source(const std::string& source, const SourceOptions& options);
+WeightSource open_source(const std::string& name, const SourceOptions& options);
 
 }  // namespace effnet

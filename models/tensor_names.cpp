@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace effnet {
 namespace {
@@ -45,14 +46,12 @@ constexpr std::array<LayerNames, 8> kBlockLayers{{
     {"bn3", "3.1", "projection.project_bn"},
 }};
 
-struct BlockPlace {
-  int stage = 0, index = 0;
-  auto operator<=>(const BlockPlace&) const = default;
-};
+// The stage, and the block's index within it.
+using BlockPlace = std::pair<int, int>;
 
 std::optional<BlockPlace> block_of(const std::string& name) {
   BlockPlace place;
-  if (std::sscanf(name.c_str(), "blocks.%d.%d.", &place.stage, &place.index) != 2) return std::nullopt;
+  if (std::sscanf(name.c_str(), "blocks.%d.%d.", &place.first, &place.second) != 2) return std::nullopt;
   return place;
 }
 
@@ -60,10 +59,11 @@ std::string translate_name(const std::string& name, Naming naming, const std::se
   std::span<const LayerNames> layers = kOuterLayers;
   std::string own_prefix, prefix;
   if (const std::optional<BlockPlace> block = block_of(name)) {
-    layers = block->stage == 0 ? std::span<const LayerNames>(kFirstStageLayers) : kBlockLayers;
-    own_prefix = fmt::format("blocks.{}.{}.", block->stage, block->index);
+    const auto [stage, index] = *block;
+    layers = stage == 0 ? std::span<const LayerNames>(kFirstStageLayers) : kBlockLayers;
+    own_prefix = fmt::format("blocks.{}.{}.", stage, index);
     prefix = naming == Naming::torchvision
-                 ? fmt::format("features.{}.{}.block.", block->stage + 1, block->index)
+                 ? fmt::format("features.{}.{}.block.", stage + 1, index)
                  : fmt::format("efficientnet.encoder.blocks.{}.", std::distance(blocks.begin(), blocks.find(*block)));
   }
   const size_t last_dot = name.rfind('.');

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "effnet/data/border.h"
-#include "effnet/data/parallel.h"
 #include "effnet/data/pixel_store.h"
 #include "effnet/data/resize.h"
 #include "effnet/data/split.h"
@@ -15,6 +14,7 @@
 #include "effnet/kernels/backend.h"
 #include "effnet/kernels/error.h"
 #include "effnet/kernels/system.h"
+#include "effnet/tensor/parallel.h"
 
 namespace effnet {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "effnet/data/fingerprint.h"
 #include "effnet/data/groups.h"
-#include "effnet/data/parallel.h"
+#include "effnet/tensor/parallel.h"
 #include "effnet/tensor/random.h"
 
 namespace effnet {

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "effnet/data/parallel.h"
 #include "effnet/kernels/error.h"
+#include "effnet/tensor/parallel.h"
 
 namespace effnet {
 namespace {

@@ -1,4 +1,4 @@
-#include "effnet/data/parallel.h"
+#include "effnet/tensor/parallel.h"
 
 #include <atomic>
 #include <exception>

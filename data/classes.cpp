@@ -94,7 +94,7 @@ void select_classes(Listing& listing, const DatasetOptions& options) {
 // Bars and semicolons part labels, as in "Effusion|Mass", and so does a list's comma. Any other comma does so only
 // between names that are classes too: "Pneumonia, viral" is one label.
 bool is_several_labels(const std::string& label, const ListedClasses& classes) {
-  if (label.find_first_of("|;") != std::string::npos) return true;
+  if (label.find_first_of("|;") < label.size() - 1) return true;
   if (label.find(',') == std::string::npos) return false;
   if (label.starts_with('[')) return true;
   for (size_t start = 0; start < label.size();) {

@@ -20,6 +20,13 @@ bool is_litter(const std::string& name) {
                                                   "system volume information", "thumbs.db", "desktop.ini", "dicomdir"});
 }
 
+// What is plainly not meant as a picture, so that nobody needs to hear of it.
+bool is_document(const fs::path& name) {
+  return text::is_one_of(text::lower_case(name.extension().string()),
+                         {".csv", ".tsv", ".txt", ".md", ".json", ".xlsx"}) ||
+         text::is_one_of(text::lower_case(name.string()), {"readme", "license"});
+}
+
 bool names_masks(const std::string& name) {
   const std::string lower = text::lower_case(name);
   return text::is_one_of(lower.substr(lower.find_last_of(" _-") + 1), {"mask", "masks", "segmentations"});
@@ -74,7 +81,7 @@ class FolderReader {
         tree.folders.push_back({std::move(name)});
       } else if (!entry.is_other(problem) && looks_like_image(entry.path())) {
         tree.images.push_back(std::move(name));
-      } else {
+      } else if (!is_document(name)) {
         ++other_files_;
       }
     }
@@ -146,9 +153,18 @@ class LayoutReader {
            (only.folders.size() > 1 || is_wrapper(only));
   }
 
+  // A folder "train" that holds its pictures itself, beside other classes, is the vehicle.
+  static bool has_splits(const FolderTree& tree) {
+    return std::any_of(tree.folders.begin(), tree.folders.end(), [&](const FolderTree& folder) {
+      const bool is_class =
+          text::lower_case(folder.name) == "train" && folder.folders.empty() && tree.folders.size() > 1;
+      return names_split(folder.name) && !is_class;
+    });
+  }
+
   void read_top(const FolderTree& tree, const fs::path& path) {
     const bool wrapped = is_wrapper(tree);
-    if (!wrapped && !tree.has_folder(names_split)) return read_classes(tree, path, Split::unassigned);
+    if (!wrapped && !has_splits(tree)) return read_classes(tree, path, Split::unassigned);
     unlabelled_ += tree.images.size();
     if (wrapped) return read_top(tree.folders.front(), path / tree.folders.front().name);
     const bool has_training =

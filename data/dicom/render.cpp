@@ -63,6 +63,12 @@ std::string value_text(const gdcm::DataSet& data, uint16_t group, uint16_t eleme
   return std::string(text.substr(0, text.find_last_not_of(std::string_view(" \0", 2)) + 1));
 }
 
+uint16_t value_short(const gdcm::DataSet& data, uint16_t group, uint16_t element) {
+  uint16_t value = 0;
+  value_bytes(data, group, element).copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
 // The first of an element's decimal numbers.
 std::optional<double> value_number(const gdcm::DataSet& data, uint16_t group, uint16_t element) {
   const std::string text = value_text(data, group, element);
@@ -131,7 +137,11 @@ void map_values(std::vector<float>& values, const Function& function) {
 
 // From stored values to brightness, where 0 is black and 1 white.
 void shade_grey(std::vector<float>& values, const gdcm::Image& image, const gdcm::DataSet& data) {
-  const bool is_signed = image.GetPixelFormat().GetPixelRepresentation() != 0;
+  const bool is_signed = value_short(data, 0x0028, 0x0103) == 1;
+  // Some JPEG 2000 streams call signed values unsigned, and GDCM believes them.
+  const double values_in_depth = std::exp2(value_short(data, 0x0028, 0x0101));
+  if (is_signed && values_in_depth > 1)
+    map_values(values, [&](double x) { return 2 * x < values_in_depth ? x : x - values_in_depth; });
   const double slope = value_number(data, 0x0028, 0x1053).value_or(1);
   const double intercept = value_number(data, 0x0028, 0x1052).value_or(0);
   const auto modality = read_table(data, {0x0028, 0x3000}, is_signed);
@@ -182,6 +192,10 @@ Image to_screen(const gdcm::Image& image, const gdcm::DataSet& data) {
                .width = static_cast<int>(image.GetColumns()),
                .channels = image.GetPixelFormat().GetSamplesPerPixel()};
   if (screen.channels != 1 && screen.channels != 3) throw Error("the DICOM is neither grey nor in three colours");
+  if (screen.channels == 3 && image.GetPixelFormat().GetBitsAllocated() > 8 &&
+      image.GetTransferSyntax() == gdcm::TransferSyntax::RLELossless) {
+    throw Error("the DICOM has run-length coded colours of over 8 bits, which GDCM decodes wrongly");
+  }
   std::vector<float> values = stored_values(image);
   if (values.size() != size_t{image.GetRows()} * screen.width * screen.channels) throw Error("the DICOM is damaged");
   screen.channels == 1 ? shade_grey(values, image, data) : shade_colour(values, image);

@@ -50,6 +50,10 @@ TEST_CASE("other layouts are understood or refused") {
     folder.add({"mask/1.png", "no_mask/2.png"});
     CHECK(summary(read_dataset(folder.path())) == ":mask:1.png :no_mask:2.png");
   }
+  SUBCASE("a class named train") {
+    folder.add({"bus/1.png", "train/2.png"});
+    CHECK(summary(read_dataset(folder.path())) == ":bus:1.png :train:2.png");
+  }
   SUBCASE("an unpacked archive") {
     folder.add({"set/set/train/A/1.png", "set/set/valid/A/2.png"});
     CHECK(summary(read_dataset(folder.path())) == "train:A:1.png val:A:2.png");

@@ -19,7 +19,8 @@ namespace {
 constexpr int kRotations = 16;  // each gives 256 planes, that is four keys
 constexpr int kKeysInRotation = Fingerprint::kLength / 64;
 constexpr int kNeighbours = 24;
-constexpr int kMostDifferingBits = 16;  // of a key; at the threshold about 11 differ, and for unrelated pictures 26
+// Two cheap tests come before the fingerprints are fetched. At the threshold, a fifth of the bits differ.
+constexpr int kMostBitsApartInKey = 16, kMostBitsApartInRotation = 62;
 
 // Rendered or heavily standardised pictures can all be as similar as copies are. A family of more than kSmallFamily
 // pictures and more than a twentieth of the set is such a case: its members must meet a higher bar.
@@ -45,24 +46,31 @@ PlaneKeys plane_keys(const Fingerprint& fingerprint, const RandomSigns& signs) {
   return keys;
 }
 
+int bits_apart(const PlaneKeys& a, const PlaneKeys& b) {
+  int count = 0;
+  for (int k = 0; k < kKeysInRotation; ++k) count += std::popcount(a[k] ^ b[k]);
+  return count;
+}
+
 // The pairs of `members` that one rotation finds, less those that others of them imply.
 std::vector<Copy> pairs_in_rotation(std::span<const Fingerprint> fingerprints, const std::vector<int>& members,
                                     double bar, Random random) {
   RandomSigns signs;
   for (int16_t& sign : signs) sign = random.chance(0.5) ? 1 : -1;
-  std::array<std::vector<std::pair<uint64_t, int>>, kKeysInRotation> orders;
-  for (const int member : members) {
-    const PlaneKeys keys = plane_keys(fingerprints[member], signs);
-    for (int k = 0; k < kKeysInRotation; ++k) orders[k].emplace_back(keys[k], member);
-  }
+  std::vector<PlaneKeys> keys(fingerprints.size());
+  for (const int member : members) keys[member] = plane_keys(fingerprints[member], signs);
   std::vector<Copy> pairs;
   Groups linked(fingerprints.size());
-  for (auto& order : orders) {
+  for (int k = 0; k < kKeysInRotation; ++k) {
+    std::vector<std::pair<uint64_t, int>> order;
+    order.reserve(members.size());
+    for (const int member : members) order.emplace_back(keys[member][k], member);
     std::sort(order.begin(), order.end());
     for (size_t i = 0; i < order.size(); ++i) {
       for (size_t j = i + 1; j < std::min(order.size(), i + 1 + kNeighbours); ++j) {
-        if (std::popcount(order[i].first ^ order[j].first) > kMostDifferingBits) continue;
+        if (std::popcount(order[i].first ^ order[j].first) > kMostBitsApartInKey) continue;
         const int a = std::min(order[i].second, order[j].second), b = std::max(order[i].second, order[j].second);
+        if (bits_apart(keys[a], keys[b]) > kMostBitsApartInRotation) continue;
         if (linked.first(a) == linked.first(b)) continue;
         const double value = similarity(fingerprints[a], fingerprints[b]);
         if (value >= bar && linked.join(a, b)) pairs.push_back({a, b, false, value});

@@ -56,10 +56,10 @@ Table checks_table(Sets sets, const Audit& audit, size_t index) {
   };
   add("Exact copies", copies([](const AuditedCopy& pair) { return pair.exact; }));
   add("Near copies (resized or re-encoded)", copies([](const AuditedCopy& pair) { return !pair.exact; }));
-  add("Copies across splits", copies([](const AuditedCopy& pair) { return pair.across_splits; }));
+  add("Pairs of copies across splits", copies([](const AuditedCopy& pair) { return pair.across_splits; }));
   if (index > 0)
     add("Copies of another set's images", copies([](const AuditedCopy& pair) { return pair.across_sets; }));
-  add("Copies with another label", copies([](const AuditedCopy& pair) { return pair.conflict; }));
+  add("Pairs of copies with two labels", copies([](const AuditedCopy& pair) { return pair.conflict; }));
   add("Unreadable files", sets[index]->unreadable.size());
   if (found.patients > 0) {
     add("Known patients", found.patients);

@@ -13,7 +13,12 @@ void validate(const Architecture& architecture) {
     throw UsageError(fmt::format("{} is {:g}, and must be from {:g} to {:g}", what, value, low, high));
   };
   constexpr float kMaxRate = 0.99F;
-  known_backbone(architecture.backbone);
+  const bool is_tuned = architecture.width || architecture.depth || architecture.stochastic_depth != 0;
+  if (!known_backbone(architecture.backbone).is_efficientnet && is_tuned) {
+    throw UsageError(
+        fmt::format("width, depth and stochastic depth are settings of EfficientNets. Leave them out for {}",
+                    architecture.backbone));
+  }
   require("the width", architecture.width.value_or(1), 0.01, kMaxMultiplier);
   require("the depth", architecture.depth.value_or(1), 0.01, kMaxMultiplier);
   require("batch norm's epsilon", architecture.epsilon.value_or(1), 1e-12, 1);

@@ -13,7 +13,7 @@ class Backbone : public Module {
   virtual Tensor pooled(const Tensor& images) { return global_average_pool((*this)(images)); }
 
   virtual int channels() const = 0;
-  // The side of the feature maps, for square images of this side.
+  // The side of the feature maps, for square images of this side; 0 if they are too small.
   virtual int map_size(int image_size) const = 0;
 };
 

@@ -1,5 +1,8 @@
 #include "effnet/models/classifier.h"
 
+#include <fmt/core.h>
+
+#include "effnet/kernels/error.h"
 #include "effnet/models/registry.h"
 
 namespace effnet {
@@ -9,10 +12,17 @@ Classifier::Classifier(Architecture architecture) : architecture_(std::move(arch
   const KnownBackbone& known = known_backbone(architecture_.backbone);
   if (architecture_.size == 0) architecture_.size = known.size;
   backbone_ = add("", known.make(architecture_));
+  if (backbone_->map_size(architecture_.size) < 1) {
+    int smallest = architecture_.size;
+    while (backbone_->map_size(smallest) < 1) ++smallest;
+    throw UsageError(
+        fmt::format("{} needs an input size of at least {}, not {}", known.name, smallest, architecture_.size));
+  }
   head_ = add("", Head({.channels = backbone_->channels(),
                         .map_size = backbone_->map_size(architecture_.size),
                         .classes = architecture_.classes,
-                        .config = architecture_.head}));
+                        .config = architecture_.head,
+                        .classifier_name = known.classifier}));
 }
 
 Tensor Classifier::forward(const Tensor& images) {

@@ -33,7 +33,7 @@ Head::Head(const Options& options) : config_(options.config) {
   }
   if (config_.hidden.empty()) finish_layer("", width);
   // Random logits would send large, meaningless gradients into a trained backbone during the first steps.
-  classifier_ = add("classifier", Linear({.in = width, .out = options.classes, .start_at_zero = true}));
+  classifier_ = add(options.classifier_name, Linear({.in = width, .out = options.classes, .start_at_zero = true}));
 }
 
 void Head::finish_layer(const std::string& prefix, int width) {

@@ -6,12 +6,13 @@
 
 namespace effnet {
 
-// The last layer has timm's name, `classifier`. Those before it are head.0.dense, head.0.norm, head.1.dense, ...
+// The last layer has timm's name for it. Those before it are head.0.dense, head.0.norm, head.1.dense, ...
 class Head : public Module {
  public:
   struct Options {
     int channels, map_size, classes;
     HeadConfig config;
+    std::string classifier_name = "classifier";
   };
 
   explicit Head(const Options& options);

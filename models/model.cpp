@@ -66,11 +66,11 @@ void load_weights(WeightSource& source, Classifier& network, Part part) {
     parameter.tensor.rebind(parameter.from_file_layout(stored));
     used.insert(name);
   }
+  const std::string classifier = known_backbone(network.architecture().backbone).classifier + ".";
   for (const auto& [name, entry] : source.file.entries()) {
-    const bool of_old_head = part == Part::backbone && (name.starts_with("classifier.") || name.starts_with("head."));
-    if (!used.contains(name) && !of_old_head && !name.ends_with(".num_batches_tracked")) {
-      fail(name, "has no place in the model");
-    }
+    const bool of_old_head = part == Part::backbone && (name.starts_with(classifier) || name.starts_with("head."));
+    const bool of_past_training = name.ends_with(".num_batches_tracked") || name.starts_with("AuxLogits.");
+    if (!used.contains(name) && !of_old_head && !of_past_training) fail(name, "has no place in the model");
   }
 }
 
@@ -94,8 +94,9 @@ Model open_model(const std::string& source, const OpenOptions& options) {
   auto& [architecture, classes, preprocessing] = weights.description;
   architecture.size = preprocessing.size;
   if (architecture.classes == 0) {
+    const std::string classifier = known_backbone(architecture.backbone).classifier + ".weight";
     throw Error(fmt::format("{} has no tensor {}, so it can only be fine-tuned (with --weights)", source,
-                            translate_names({"classifier.weight"}, weights.naming).begin()->second));
+                            translate_names({classifier}, weights.naming).begin()->second));
   }
   try {
     validate(architecture);
@@ -123,7 +124,7 @@ Model new_model(const NewModelOptions& options) {
   preprocessing.size = known.size;
 
   std::optional<WeightSource> weights;
-  if (options.weights != kNoWeights) {
+  if (options.weights != kNoWeights && !(options.weights.empty() && known.from_scratch)) {
     // A default is always the hub's, whatever lies in the current folder.
     const bool is_default = options.weights.empty();
     if (is_default && (known.weights.empty() || !same_backbone_tensors(architecture, {known.name}))) {

@@ -42,7 +42,7 @@ struct NewModelOptions {
   // weights, or efficientnet_b0. Weights that say which padding and epsilon they need get them in either case.
   Architecture architecture;
   std::vector<std::string> classes;
-  std::string weights;  // a source; empty for the backbone's default weights, or kNoWeights for random ones
+  std::string weights;  // a source; empty for the backbone's default, or kNoWeights for random ones
   uint64_t seed = 0;    // of the random weights; it restarts the CPU's random numbers
   Progress progress;
 };

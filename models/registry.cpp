@@ -7,6 +7,9 @@
 
 #include "effnet/kernels/error.h"
 #include "effnet/models/efficientnet.h"
+#include "effnet/models/inception.h"
+#include "effnet/models/resnet.h"
+#include "effnet/models/small_cnn.h"
 
 namespace effnet {
 namespace {
@@ -26,6 +29,54 @@ KnownBackbone efficientnet_row(std::string name, const Scaling& scaling, Padding
           .depth = scaling.depth,
           .dropout = scaling.dropout,
           .make = make};
+}
+
+KnownBackbone resnet_row(const std::string& name, const char* tag, ResNet::Options options, const char* signature) {
+  const auto make = [=](const Architecture& architecture) {
+    const auto epsilon = static_cast<float>(architecture.epsilon.value_or(options.epsilon));
+    return std::make_shared<ResNet>(ResNet::Options{options.blocks, options.bottleneck, epsilon});
+  };
+  return {.name = name,
+          .weights = fmt::format("timm/{}.{}", name, tag),
+          .size = 224,
+          .crop_fraction = 0.95,
+          .make = make,
+          .is_efficientnet = false,
+          .classifier = "fc",
+          .signature = signature};
+}
+
+// For a backbone whose only setting is batch norm's epsilon.
+template <class Network>
+std::shared_ptr<Backbone> make_fixed(const Architecture& architecture) {
+  if (!architecture.epsilon) return std::make_shared<Network>();
+  return std::make_shared<Network>(static_cast<float>(*architecture.epsilon));
+}
+
+std::vector<KnownBackbone> other_backbones() {
+  return {
+      resnet_row("resnet18", "a1_in1k", kResNet18, "layer4.1.conv2.weight"),
+      resnet_row("resnet50", "a1_in1k", kResNet50, "layer4.2.conv3.weight"),
+      resnet_row("resnet101", "a1h_in1k", kResNet101, "layer3.22.conv3.weight"),
+      {.name = "inception_v3",
+       .weights = "timm/inception_v3.tv_in1k",
+       .size = 299,
+       .crop_fraction = 0.875,
+       .make = make_fixed<InceptionV3>,
+       .is_efficientnet = false,
+       .signed_pixels = true,
+       .classifier = "fc",
+       .signature = "Mixed_7c.branch1x1.conv.weight"},
+      {.name = "inception_resnet_v2",
+       .weights = "timm/inception_resnet_v2.tf_in1k",
+       .size = 299,
+       .crop_fraction = 0.8975,
+       .make = make_fixed<InceptionResNetV2>,
+       .is_efficientnet = false,
+       .signed_pixels = true,
+       .classifier = "classif",
+       .signature = "conv2d_7b.conv.weight"},
+      {.name = "small_cnn", .size = 224, .make = make_fixed<SmallCnn>, .is_efficientnet = false, .from_scratch = true}};
 }
 
 std::vector<KnownBackbone> list_backbones() {
@@ -58,6 +109,7 @@ std::vector<KnownBackbone> list_backbones() {
     row.weights = fmt::format("timm/{}.ns_jft_in1k", row.name);
     rows.push_back(row);
   }
+  for (const KnownBackbone& row : other_backbones()) rows.push_back(row);
   return rows;
 }
 
@@ -88,7 +140,7 @@ const KnownBackbone& known_backbone(std::string_view name) {
 
 bool same_backbone_tensors(const Architecture& a, const Architecture& b) {
   const auto family = [](const std::string& name) {
-    return name.find("efficientnet_b") != std::string::npos ? "efficientnet" : name;
+    return known_backbone(name).is_efficientnet ? "efficientnet" : name;
   };
   return family(a.backbone) == family(b.backbone) && multipliers_of(a) == multipliers_of(b);
 }

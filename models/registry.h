@@ -23,6 +23,12 @@ struct KnownBackbone {
   double width = 1, depth = 1;
   float dropout = 0;  // what its authors put before the classifier
   std::function<std::shared_ptr<Backbone>(const Architecture&)> make;
+
+  bool is_efficientnet = true;            // only those scale in width and depth, and have stochastic depth
+  bool from_scratch = false;              // by default it starts with random weights
+  bool signed_pixels = false;             // its weights want pixels from -1 to 1, and not ImageNet's mean and deviation
+  std::string classifier = "classifier";  // what files call the last layer
+  std::string signature;                  // a tensor that it has, and no backbone before it in the list
 };
 
 const std::vector<KnownBackbone>& known_backbones();

@@ -47,6 +47,8 @@ std::string hub_name_of(const std::string& source) {
   if (source.starts_with(kHubPrefix)) return source.substr(kHubPrefix.size());
   if (const KnownBackbone* known = find_backbone(source)) {
     if (!known->weights.empty()) return known->weights;
+    if (known->from_scratch)
+      throw UsageError(fmt::format("{0} has no published weights. Train it with --model {0}", source));
     throw UsageError(fmt::format("no weights are published for {0}. Choose tf_{0}, or pass --weights", source));
   }
   const fs::path path(source);
@@ -134,7 +136,7 @@ int recognize_efficientnet(const WeightSource& source) {
   }
   throw Error(
       fmt::format("{} does not say what model it holds, and its tensors are not those of EfficientNet-B0 to B7 "
-                  "under the names of timm, torchvision or transformers",
+                  "under the names of timm, torchvision or transformers, nor those of another model that effnet has",
                   source.file.path().string()));
 }
 
@@ -159,7 +161,25 @@ Preprocessing usual_preprocessing(const KnownBackbone& known, Naming naming, int
   return {.size = kCropped.at(b), .fit = Fit::crop, .crop_fraction = kCropped.at(b) / kResized.at(b)};
 }
 
+int class_count(const WeightSource& source, const KnownBackbone& known) {
+  return static_cast<int>(std::min<int64_t>(rows_of(source, known.classifier + ".weight"), 1'000'000'000));
+}
+
+// The backbones that are not EfficientNets, for which timm and torchvision use the same names.
+std::optional<ModelDescription> describe_by_signature(const WeightSource& source) {
+  const KnownBackbone* found = nullptr;
+  for (const KnownBackbone& known : known_backbones()) {
+    if (!known.signature.empty() && source.file.entries().contains(known.signature)) found = &known;
+  }
+  if (found == nullptr) return std::nullopt;
+  ModelDescription description{.architecture = {.backbone = found->name, .classes = class_count(source, *found)},
+                               .preprocessing = usual_preprocessing(*found, Naming::timm, 0)};
+  if (found->signed_pixels) description.preprocessing.mean = description.preprocessing.deviation = {0.5F, 0.5F, 0.5F};
+  return description;
+}
+
 ModelDescription describe_by_tensors(const WeightSource& source, const Architecture& expected) {
+  if (const std::optional<ModelDescription> other = describe_by_signature(source)) return *other;
   ModelDescription description;
   Architecture& architecture = description.architecture;
   const bool freely_scaled = expected.width || expected.depth;
@@ -172,7 +192,7 @@ ModelDescription describe_by_tensors(const WeightSource& source, const Architect
     architecture.depth = expected.depth.value_or(known.depth);
   }
   if (source.naming == Naming::torchvision && b >= 5) architecture.epsilon = 1e-3;
-  architecture.classes = static_cast<int>(std::min<int64_t>(rows_of(source, "classifier.weight"), 1'000'000'000));
+  architecture.classes = class_count(source, known_backbone(architecture.backbone));
   description.preprocessing = usual_preprocessing(known_backbone(architecture.backbone), source.naming, b);
   return description;
 }

@@ -129,9 +129,9 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-void force_variant(Backend& backend, int variant) {
-  dynamic_cast<CudaBackend&>(backend).gpu().forced_variant = variant;
-}
+Gpu& gpu_of(Backend& backend) { return dynamic_cast<CudaBackend&>(backend).gpu(); }
+
+void force_variant(Backend& backend, int variant) { gpu_of(backend).forced_variant = variant; }
 
 }  // namespace effnet::kernels::cuda
 

@@ -70,8 +70,10 @@ EFFNET_DEVICE void split_mma(float* sums, const SplitPair (&a)[4], SplitPair b0,
 // A lane's share of a tile: two pixels, 8 apart, and of each patch the pairs lane % 4 + 4 i. Zero outside the image.
 struct StemTile {
   float2 pairs[2][4];
-  unsigned at[2];  // of this lane's channels in E
+  unsigned first;  // the offset in E of this lane's channels of the first pixel
   bool real[2];
+
+  EFFNET_DEVICE unsigned at(int pixel, int channels) const { return first + 8 * pixel * channels; }
 };
 
 // With an odd width every other row is misaligned, and a pair is read in two halves.
@@ -80,13 +82,14 @@ EFFNET_DEVICE StemTile load_stem_tile(const StemPass& pass, const StemWalk& walk
   const Window& w = pass.window;
   const int row = index / walk.tiles_per_row, n = row / walk.rows_per_image, y = row - n * w.out_height;
   const int row_values = 3 * w.width;
+  const int first_x = (index - row * walk.tiles_per_row.value) * 16 + lane_id() / 4;
   StemTile tile;
+  tile.first = (static_cast<unsigned>(row) * w.out_width + first_x) * w.out_channels + stem_lane_channel();
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
-    const int x = (index - row * walk.tiles_per_row.value) * 16 + 8 * h + lane_id() / 4;
+    const int x = first_x + 8 * h;
     const bool real_pixel = index < walk.tiles && x < w.out_width;
     tile.real[h] = real_pixel && stem_lane_channel() < w.out_channels;
-    tile.at[h] = (static_cast<unsigned>(row) * w.out_width + x) * w.out_channels + stem_lane_channel();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int pair = lane_id() % 4 + 4 * i;
@@ -145,7 +148,7 @@ __global__ void __launch_bounds__(kStemThreads, 2) stem_forward_kernel(StemPass 
     statistics.expect(int{tile.real[0]} + int{tile.real[1]}, e[0]);
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      store_if(tile.real[h], static_cast<f16*>(pass.e.data) + tile.at[h], pack_eight<f16>(e[h]));
+      store_if(tile.real[h], static_cast<f16*>(pass.e.data) + tile.at(h, channels), pack_eight<f16>(e[h]));
       if (tile.real[h]) statistics.add(e[h]);
     }
   }
@@ -177,8 +180,8 @@ __global__ void __launch_bounds__(kStemThreads, 2) stem_backward_kernel(StemPass
     uint4 packed_g[2], packed_e[2];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      packed_g[h] = tile.real[h] ? read<uint4>(static_cast<const bf16*>(pass.g1.data) + tile.at[h]) : uint4{};
-      packed_e[h] = tile.real[h] ? read<uint4>(static_cast<const f16*>(pass.e.data) + tile.at[h]) : uint4{};
+      packed_g[h] = tile.real[h] ? read<uint4>(static_cast<const bf16*>(pass.g1.data) + tile.at(h, channels)) : uint4{};
+      packed_e[h] = tile.real[h] ? read<uint4>(static_cast<const f16*>(pass.e.data) + tile.at(h, channels)) : uint4{};
     }
 
     // This product sums over pixels, so both of its operands are transposed first.

@@ -10,6 +10,7 @@
 #include "effnet/data/listing.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
+#include "effnet/models/architecture.h"
 
 namespace effnet {
 namespace {
@@ -107,9 +108,9 @@ bool is_several_labels(const std::string& label, const ListedClasses& classes) {
 
 void check_classes(const Listing& listing, const ListedClasses& classes) {
   const std::string source = listing.source;
-  if (classes.size() > kMaxDatasetClasses) {
+  if (classes.size() > kMaxClasses) {
     throw Error(fmt::format("{} has {} classes, and the limit is {}. Is the right column the label?", source,
-                            classes.size(), kMaxDatasetClasses));
+                            classes.size(), kMaxClasses));
   }
   const ListedImage* first_with_several = nullptr;
   for (const auto& [key, entry] : classes) {

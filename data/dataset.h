@@ -20,8 +20,6 @@
 
 namespace effnet {
 
-constexpr int kMaxDatasetClasses = 100'000;
-
 enum class Split : uint8_t { unassigned, train, validation, test };
 
 std::string_view to_string(Split split);  // "", "train", "val", "test"

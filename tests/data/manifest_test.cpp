@@ -3,6 +3,7 @@
 #include "effnet/data/csv.h"
 #include "effnet/data/listing.h"
 #include "effnet/kernels/error.h"
+#include "effnet/models/architecture.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {
@@ -74,7 +75,7 @@ TEST_CASE("an ambiguous manifest is refused with the cause") {
   CHECK_ERROR("no rows", parsed("path,label\n"));
 
   std::string many = "path,label\n";
-  for (int i = 0; i <= kMaxDatasetClasses; ++i) many += "a," + std::to_string(i) + "\n";
+  for (int i = 0; i <= kMaxClasses; ++i) many += "a," + std::to_string(i) + "\n";
   CHECK_ERROR("the limit is 100000", parsed(many));
   const TemporaryFolder folder;
   CHECK_ERROR("--image-root", read_dataset(folder.write("labels.csv", "path,label\n1.png,A\n")));

@@ -1,0 +1,5 @@
+foreach(name decode dataset)
+  add_executable(${name}_bench ${name}.cpp)
+  effnet_configure(${name}_bench)
+  target_link_libraries(${name}_bench PRIVATE effnet_data)
+endforeach()

@@ -1,0 +1,46 @@
+// dataset_bench DATA [PHANTOMS]: times each step from a data set's files to an epoch of batches at 224 x 224.
+// With a count, it first fills DATA with about so many small phantoms.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "effnet/data/audit.h"
+#include "effnet/data/loader.h"
+#include "effnet/data/phantoms.h"
+#include "effnet/data/split.h"
+#include "effnet/kernels/system.h"
+
+int main(int count, char** arguments) try {
+  using namespace effnet;
+  if (count < 2) throw std::runtime_error("usage: dataset_bench DATA [PHANTOMS]");
+  if (count > 2)
+    write_phantoms(arguments[1], {.train_per_class = std::stoi(arguments[2]) / 3, .test_per_class = 0, .size = 48});
+
+  auto start = std::chrono::steady_clock::now();
+  const auto lap = [&](const std::string& step) {
+    const auto now = std::chrono::steady_clock::now();
+    fmt::print("{:8.3f} s {:6} MiB  {}\n", std::chrono::duration<double>(now - start).count(),
+               peak_resident_memory() >> 20, step);
+    start = now;
+  };
+  Dataset set = read_dataset(arguments[1]);
+  lap(fmt::format("list {} images", set.size()));
+  const ImageCache cache(set, {});
+  lap(fmt::format("decode, find copies and cache ({})", to_string(cache.place())));
+  lap(fmt::format("find {} pairs of copies again", find_copies(set.fingerprints).pairs.size()));
+  const Audit audit = audit_dataset(set);
+  lap("audit");
+  const Partition partition = split_dataset(set);
+  lap("split");
+  Loader loader(cache, examples_of(set, partition.train), {}, {.training = true});
+  for (int batch = 0; batch < loader.batch_count(); ++batch) loader.stage(0, batch);
+  lap(fmt::format("stage {} batches", loader.batch_count()));
+  for (const auto& notes : {set.notes, audit.findings, partition.notes}) {
+    for (const std::string& note : notes) fmt::print("{}\n", note);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,35 @@
+// decode_bench FOLDER [PIXELS]: decodes each image and resizes it to 224 x 224 on one thread, and prints the best of
+// five times in milliseconds. PIXELS receives the results as RGB bytes. bench/peers/decode.py compares both with
+// Pillow.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "effnet/data/dataset.h"
+#include "effnet/data/resize.h"
+#include "effnet/tensor/files.h"
+
+int main(int count, char** arguments) try {
+  using namespace effnet;
+  using Clock = std::chrono::steady_clock;
+  if (count < 2) throw std::runtime_error("usage: decode_bench FOLDER [PIXELS]");
+  std::string pixels;
+  for (const std::string& path : list_images(std::array{std::filesystem::path(arguments[1])})) {
+    Image image;
+    std::chrono::duration<double, std::milli> best = std::chrono::hours(1);
+    for (int round = 0; round < 5; ++round) {
+      const auto start = Clock::now();
+      image = fit_to_input(read_image(path), {});
+      best = std::min<decltype(best)>(best, Clock::now() - start);
+    }
+    fmt::print("{:.3f} {}\n", best.count(), path);
+    image = to_rgb(image);
+    pixels.append(image.pixels.begin(), image.pixels.end());
+  }
+  if (count > 2) write_file(arguments[2], pixels);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

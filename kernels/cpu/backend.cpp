@@ -1,6 +1,6 @@
 #include "effnet/kernels/cpu/backend.h"
 
-#include <hwy/targets.h>
+#include <chrono>
 
 #include "effnet/kernels/cpu/kernel_set.h"
 #include "effnet/kernels/error.h"
@@ -13,29 +13,49 @@ namespace {
 
 struct Target {
   const char* name;
-  int64_t needs;  // Highway's bit for it; 0 if every processor of the architecture runs it
+  bool (*runs_here)();
   MakeKernels* make_kernels;
 };
 
+// The compiler is asked about the processor, not Highway, whose library spends milliseconds on calibrating a timer in
+// every process that loads it.
+#ifdef __x86_64__
+[[maybe_unused]] bool has_ssse3() { return __builtin_cpu_supports("ssse3"); }
+[[maybe_unused]] bool has_avx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+         __builtin_cpu_supports("bmi2");
+}
+[[maybe_unused]] bool has_avx512() {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+}
+#endif
+[[maybe_unused]] bool always() { return true; }
+
 constexpr Target kTargets[] = {
 #ifdef EFFNET_HAS_AVX3
-    {"AVX3", HWY_AVX3, N_AVX3::make_kernels},
+    {"AVX3", has_avx512, N_AVX3::make_kernels},
 #endif
 #ifdef EFFNET_HAS_AVX2
-    {"AVX2", HWY_AVX2, N_AVX2::make_kernels},
+    {"AVX2", has_avx2, N_AVX2::make_kernels},
 #endif
 #ifdef EFFNET_HAS_SSSE3
-    {"SSSE3", HWY_SSSE3, N_SSSE3::make_kernels},
+    {"SSSE3", has_ssse3, N_SSSE3::make_kernels},
 #endif
 #ifdef EFFNET_HAS_NEON
-    {"NEON", 0, N_NEON::make_kernels},
+    {"NEON", always, N_NEON::make_kernels},
 #endif
 #ifdef EFFNET_HAS_SCALAR
-    {"SCALAR", 0, N_SCALAR::make_kernels},
+    {"SCALAR", always, N_SCALAR::make_kernels},
 #endif
 };
 
-bool runs_here(const Target& target) { return (hwy::SupportedTargets() & target.needs) == target.needs; }
+const Target& target_named(const std::string& name) {
+  for (const Target& target : kTargets) {
+    if (target.name == name && target.runs_here()) return target;
+  }
+  throw Error("this build has no " + name + " kernels, or this processor cannot run them");
+}
 
 class CpuBackend : public HostBackend {
  public:
@@ -74,16 +94,29 @@ class CpuBackend : public HostBackend {
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
   for (const Target& target : kTargets) {
-    if (runs_here(target)) names.emplace_back(target.name);
+    if (target.runs_here()) names.emplace_back(target.name);
   }
   return names;
 }
 
 std::unique_ptr<Backend> open_backend(const std::string& instruction_set) {
-  for (const Target& target : kTargets) {
-    if (target.name == instruction_set && runs_here(target)) return std::make_unique<CpuBackend>(target);
+  return std::make_unique<CpuBackend>(target_named(instruction_set));
+}
+
+double measure_peak_flops(const std::string& instruction_set) {
+  constexpr int64_t kRounds = 1 << 19;
+  Workspace workspace;
+  const KernelSet kernels = target_named(instruction_set).make_kernels(workspace);
+  std::vector<double> flops(workspace.threads());
+  double best = 0;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    workspace.for_each(std::ssize(flops),
+                       [&](int64_t task, Workspace& /*own*/) { flops[task] = kernels.spin(kRounds); });
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    best = std::max(best, flops[0] * workspace.threads() / seconds.count());
   }
-  throw Error("this build has no " + instruction_set + " kernels, or this processor cannot run them");
+  return best;
 }
 
 }  // namespace cpu

@@ -15,4 +15,7 @@ std::vector<std::string> instruction_sets();
 // open_cpu_backend() takes the best one.
 std::unique_ptr<Backend> open_backend(const std::string& instruction_set);
 
+// Operations a second on all threads, in a loop of nothing but multiply-adds: the roof that benchmarks compare with.
+double measure_peak_flops(const std::string& instruction_set);
+
 }  // namespace effnet::kernels::cpu

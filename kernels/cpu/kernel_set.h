@@ -12,6 +12,8 @@ struct KernelSet {
   std::unique_ptr<PlainKernels> plain;
   std::unique_ptr<FusedKernels> fused;
   std::unique_ptr<FoldedKernels> folded;
+  // Keeps the multipliers busy, and returns how many operations that was.
+  double (*spin)(int64_t rounds);
 };
 
 // Highway names the namespaces.

@@ -1,6 +1,9 @@
 // Overlaps memory with arithmetic. A pass works on one strip of a tensor at a time, in phases that each wait either
 // for memory or for the multipliers. The processor's own prefetcher looks only a few lines ahead, so memory would idle
-// while a strip is multiplied. Instead, all phases of one strip take turns to ask for a few lines of the next.
+// while a strip is multiplied. Instead, the multiplying loops ask for the next strip, a few lines at a time.
+//
+// The pace matters: a core has only about twenty misses in flight, and drops requests beyond those. So loops report
+// roughly how many cycles they take, and the requests are spread evenly over a strip's time.
 #pragma once
 
 #include <array>
@@ -12,14 +15,17 @@ namespace effnet::kernels::cpu {
 // The tensors that a pass reads or writes in step with its rows. Null ones are left out.
 using Streams = std::array<Input, 3>;
 
+// The address need not be valid.
+[[gnu::always_inline]] inline void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*write=*/0, /*locality=*/2);
+}
+
 class Lookahead {
  public:
-  explicit Lookahead(int64_t expected_steps = 64) : expected_steps_(expected_steps) {}
-
-  // Starts a strip. It is assumed to take as many steps as the one before, and the requests are spread over them.
+  // Starts a strip, which is assumed to take as long as the one before.
   void restart() {
-    expected_steps_ = steps_ > 0 ? steps_ : expected_steps_;
-    steps_ = total_lines_ = quota_ = lines_left_ = regions_left_ = 0;
+    expected_cycles_ = cycles_;
+    cycles_ = total_lines_ = pace_ = due_ = lines_left_ = regions_left_ = 0;
     current_.rows = 0;
   }
 
@@ -32,21 +38,22 @@ class Lookahead {
     const Region region{start, tensor.stride * kFloat, contiguous ? 1 : rows.size(), ceil_div(run * kFloat, kLine)};
     regions_[regions_left_++] = region;
     total_lines_ += region.rows * region.lines;
-    quota_ = std::min(ceil_div(total_lines_, expected_steps_), kMostAtOnce);
+    const int64_t even_pace = expected_cycles_ > 0 ? total_lines_ * kWhole / expected_cycles_ + 1 : kFirstPace;
+    pace_ = std::min(even_pace, kFastestPace);
   }
   void add(const Streams& tensors, Range rows, Range columns) {
     for (const Input& tensor : tensors) add(tensor, rows, columns);
   }
 
   // To be called every hundred cycles or so.
-  [[gnu::always_inline]] void step() {
-    ++steps_;
-    for (int64_t wanted = quota_; wanted > 0;) {
+  [[gnu::always_inline]] void advance(int64_t cycles) {
+    cycles_ += cycles;
+    const int64_t due = due_ + cycles * pace_;
+    due_ = due & (kWhole - 1);
+    for (int64_t wanted = due >> kFractionBits; wanted > 0;) {
       if (lines_left_ == 0 && !next_row()) return;
       const int64_t lines = std::min(wanted, lines_left_);
-      for (int64_t line = 0; line < lines; ++line) {
-        __builtin_prefetch(reinterpret_cast<const void*>(address_ + line * kLine), 0, /*locality=*/2);
-      }
+      for (int64_t line = 0; line < lines; ++line) prefetch(address_ + line * kLine);
       address_ += lines * kLine;
       lines_left_ -= lines;
       wanted -= lines;
@@ -55,7 +62,8 @@ class Lookahead {
 
  private:
   static constexpr int64_t kFloat = sizeof(float), kLine = 64;
-  static constexpr int64_t kMostAtOnce = 24;  // about as many misses as a core keeps in flight
+  static constexpr int64_t kFractionBits = 16, kWhole = 1 << kFractionBits;  // pace_ and due_ are in fixed point
+  static constexpr int64_t kFirstPace = kWhole / 32, kFastestPace = kWhole / 6;
 
   struct Region {
     uintptr_t start;
@@ -65,7 +73,7 @@ class Lookahead {
   [[gnu::always_inline]] bool next_row() {
     if (current_.rows == 0) {
       if (regions_left_ == 0) {
-        quota_ = 0;
+        pace_ = 0;
         return false;
       }
       current_ = regions_[--regions_left_];
@@ -81,7 +89,8 @@ class Lookahead {
   Region current_{};
   uintptr_t address_ = 0;
   int64_t regions_left_ = 0, lines_left_ = 0, total_lines_ = 0;
-  int64_t quota_ = 0, steps_ = 0, expected_steps_;
+  int64_t pace_ = 0, due_ = 0;  // lines a cycle, and the part of a line that is owed
+  int64_t cycles_ = 0, expected_cycles_ = 0;
 };
 
 }  // namespace effnet::kernels::cpu

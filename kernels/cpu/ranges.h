@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 
 #include "effnet/kernels/view.h"
 
@@ -26,6 +27,16 @@ struct Split {
   }
 
   int64_t count() const { return ceil_div(whole.size(), step); }
+  struct Iterator {
+    Range rest;
+    int64_t step;
+
+    Range operator*() const { return {rest.begin, std::min(rest.begin + step, rest.end)}; }
+    void operator++() { rest.begin += step; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return rest.begin >= rest.end; }
+  };
+  Iterator begin() const { return {whole, step}; }
+  std::default_sentinel_t end() const { return {}; }
   // Empty beyond the last part.
   Range operator[](int64_t part) const {
     return {std::min(whole.begin + part * step, whole.end), std::min(whole.begin + (part + 1) * step, whole.end)};

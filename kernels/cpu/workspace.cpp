@@ -63,20 +63,28 @@ void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task
   const int team = count > 1 ? threads() : 1;
   while (std::ssize(workers_) < team) workers_.emplace_back(std::make_unique<Workspace>())->is_task_ = true;
 
-  // Threads take tasks as they become free, which suits processors with fast and slow cores.
+  // Each thread starts on a run of neighbouring tasks. So it tends to meet the same rows in one pass after another, and
+  // stays clear of the others' cache lines. When it is done it helps them, which suits cores of unequal speed.
+  for (int thread = 0; thread < team; ++thread) {
+    workers_[thread]->run_.next.store(count * thread / team, std::memory_order_relaxed);
+    workers_[thread]->run_.end = count * (thread + 1) / team;
+  }
   std::exception_ptr failure;
 #pragma omp parallel num_threads(team) if (team > 1)
   {
     const FlushDenormals flush;
-    Workspace& own = *workers_[omp_get_thread_num()];
-#pragma omp for schedule(dynamic) nowait
-    for (int64_t index = 0; index < count; ++index) {
-      try {
-        task(index, own);
-      } catch (...) {
-#pragma omp critical
-        failure = std::current_exception();
+    const int thread = omp_get_thread_num();
+    try {
+      for (int helped = 0; helped < team; ++helped) {
+        Run& run = workers_[(thread + helped) % team]->run_;
+        while (run.next.load(std::memory_order_relaxed) < run.end) {
+          const int64_t index = run.next.fetch_add(1, std::memory_order_relaxed);
+          if (index < run.end) task(index, *workers_[thread]);
+        }
       }
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
     }
   }
   if (failure) std::rethrow_exception(failure);

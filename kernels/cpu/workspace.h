@@ -4,6 +4,7 @@
 // Scratch memory is a stack that never shrinks: after the first step nothing is allocated and no page is new.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -39,8 +40,15 @@ class Workspace {
     size_t block = 0, offset = 0;
   };
 
+  // The tasks that a worker has yet to start, in a cache line of their own.
+  struct alignas(128) Run {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
   void* push(size_t bytes);
 
+  Run run_{};
   std::vector<Block> blocks_;
   Top top_;
   bool is_task_ = false;

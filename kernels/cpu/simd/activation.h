@@ -25,7 +25,8 @@ HWY_INLINE Vector sigmoid_of_number(Vector x) {
   const Vector rounded = NegMulAdd(x, splat(kLog2E), splat(kRounder));
   const Vector f = NegMulAdd(x, splat(kLog2E), splat(kRounder) - rounded);
   const Vector power = BitCast(Floats{}, hn::ShiftLeft<23>(BitCast(hn::RebindToSigned<Floats>{}, rounded)));
-  const Vector above = MulAdd(f, f + splat(kB), splat(kA)), below = MulAdd(f, f - splat(kB), splat(kA));
+  const Vector even = MulAdd(f, f, splat(kA));
+  const Vector above = MulAdd(f, splat(kB), even), below = NegMulAdd(f, splat(kB), even);
   return below / MulAdd(power, above, below);
 }
 

@@ -17,38 +17,51 @@ int run_length(int64_t width) {
   return best;
 }
 
-// What one line needs from the ring: a few of its lines, each with a row of taps. All are for the first vector.
+// The lines of the ring that one line meets, each with its row of the filter, for the task's first vector.
 struct Stencil {
-  int64_t vectors, runs;
   int lines = 0;
   const float* line[kMostTaps];
-  int64_t taps[kMostTaps];  // where the row starts in `filter`
-  int64_t tap_step;
-  float* filter;  // [vectors][k][k][lanes]
-  float* pixels;  // of the line that is not in the ring
-  int64_t pixel_step;
+  int64_t taps[kMostTaps];
+};
+
+// Which part of the line that is not in the ring to work on, and the layouts. All steps are in floats.
+struct Piece {
+  Range vectors;
+  int64_t runs;
+  const float* filter;  // packed, from the task's first vector
+  float* filter_grad;   // likewise
+  float* pixels;        // [vectors][pixels][lanes], from the piece's first vector
+  int64_t tap_step, pixel_step;
   int64_t ring_pitch, filter_pitch, pixels_pitch;  // from one vector to the next
 };
+
+// Hides how a pointer was computed. GCC otherwise spends a register on each constant offset from it, and spills them.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
 
 // pixels[j] = sum over lines and taps t of line[j * kStride + t] * filter[t]. Each number from the ring is loaded once
 // and meets up to kTaps sums.
 template <int kTaps, int kStride, int kRun>
 struct Correlate {
-  static void run(const Stencil& given, Lookahead& ahead) {
-    const Stencil s = given;
-    for (int64_t vector = 0; vector < s.vectors; ++vector) {
-      const float* filter = s.filter + vector * s.filter_pitch;
-      float* out = s.pixels + vector * s.pixels_pitch;
-      int64_t offset = vector * s.ring_pitch;
-      for (int64_t run = 0; run < s.runs; ++run, offset += kRun * kStride * kLanes) {
-        ahead.step();
+  static void run(const Stencil& stencil, const Piece& given, Lookahead& ahead) {
+    const Piece p = given;
+    const int lines = stencil.lines;
+    for (int64_t vector = p.vectors.begin; vector < p.vectors.end; ++vector) {
+      const float* filter = p.filter + vector * p.filter_pitch;
+      float* out = p.pixels + (vector - p.vectors.begin) * p.pixels_pitch;
+      int64_t offset = vector * p.ring_pitch;
+      for (int64_t run = 0; run < p.runs; ++run, offset += kRun * kStride * kLanes) {
+        ahead.advance(lines * kTaps * kRun / 2 + kRun);
         Vector sums[kRun], taps[kTaps];
         EFFNET_UNROLL
         for (int j = 0; j < kRun; ++j) sums[j] = zero();
-        for (int u = 0; u < s.lines; ++u) {
-          const float* line = s.line[u] + offset;
+        for (int u = 0; u < lines; ++u) {
+          const float *line = opaque(stencil.line[u] + offset), *tap = filter + stencil.taps[u];
           EFFNET_UNROLL
-          for (int t = 0; t < kTaps; ++t) taps[t] = load(filter + s.taps[u] + t * s.tap_step);
+          for (int t = 0; t < kTaps; ++t, tap += p.tap_step) taps[t] = load(tap = opaque(tap));
           EFFNET_UNROLL
           for (int at = 0; at < (kRun - 1) * kStride + kTaps; ++at) {
             const Vector x = load(line + at * kLanes);
@@ -60,7 +73,7 @@ struct Correlate {
           }
         }
         EFFNET_UNROLL
-        for (int j = 0; j < kRun; ++j, out += s.pixel_step) store(sums[j], out);
+        for (int j = 0; j < kRun; ++j, out += p.pixel_step) store(sums[j], out = opaque(out));
       }
     }
   }
@@ -69,19 +82,20 @@ struct Correlate {
 // The same loops with the roles swapped: filter[t] += sum over pixels j of line[j + t] * pixels[j].
 template <int kTaps, int kStride, int kRun>
 struct AddToFilter {
-  static void run(const Stencil& given, Lookahead& ahead) {
-    const Stencil s = given;
-    for (int64_t vector = 0; vector < s.vectors; ++vector) {
-      float* filter = s.filter + vector * s.filter_pitch;
-      const float* in = s.pixels + vector * s.pixels_pitch;
-      int64_t offset = vector * s.ring_pitch;
-      for (int64_t run = 0; run < s.runs; ++run, offset += kRun * kLanes) {
-        ahead.step();
+  static void run(const Stencil& stencil, const Piece& given, Lookahead& ahead) {
+    const Piece p = given;
+    const int lines = stencil.lines;
+    for (int64_t vector = p.vectors.begin; vector < p.vectors.end; ++vector) {
+      float* filter = p.filter_grad + vector * p.filter_pitch;
+      const float* in = p.pixels + (vector - p.vectors.begin) * p.pixels_pitch;
+      int64_t offset = vector * p.ring_pitch;
+      for (int64_t run = 0; run < p.runs; ++run, offset += kRun * kLanes) {
+        ahead.advance(lines * kTaps * kRun / 2 + kRun);
         Vector pixels[kRun], sums[kTaps];
         EFFNET_UNROLL
-        for (int j = 0; j < kRun; ++j, in += s.pixel_step) pixels[j] = load(in);
-        for (int u = 0; u < s.lines; ++u) {
-          const float* line = s.line[u] + offset;
+        for (int j = 0; j < kRun; ++j, in += p.pixel_step) pixels[j] = load(in = opaque(in));
+        for (int u = 0; u < lines; ++u) {
+          const float* line = opaque(stencil.line[u] + offset);
           EFFNET_UNROLL
           for (int at = 0; at < kRun - 1 + kTaps; ++at) {
             const Vector x = load(line + at * kLanes);
@@ -91,9 +105,10 @@ struct AddToFilter {
               if (j >= 0 && j < kRun) sums[t] = j == 0 ? x * pixels[j] : MulAdd(x, pixels[j], sums[t]);
             }
           }
+          float* tap = filter + stencil.taps[u];
           EFFNET_UNROLL
-          for (int t = 0; t < kTaps; ++t) {
-            float* tap = filter + s.taps[u] + t * s.tap_step;
+          for (int t = 0; t < kTaps; ++t, tap += p.tap_step) {
+            tap = opaque(tap);
             store(load(tap) + sums[t], tap);
           }
         }
@@ -102,7 +117,7 @@ struct AddToFilter {
   }
 };
 
-using StencilKernel = void (*)(const Stencil&, Lookahead&);
+using StencilKernel = void (*)(const Stencil&, const Piece&, Lookahead&);
 
 template <template <int, int, int> class Kernel, int kTaps, int kStride>
 StencilKernel with_run(int run) {
@@ -121,15 +136,6 @@ StencilKernel forward_kernel(const Window& w, int run) {
   return w.kernel_width == 3 ? with_run<Correlate, 3, 2>(run) : with_run<Correlate, 5, 2>(run);
 }
 
-float* gather_filter(const Window& w, const float* weight, Range channels, Scratch& scratch) {
-  float* filter = scratch.take(round_up(channels.size(), kLanes) * w.taps());
-  for_each_vector(channels, [&](int64_t c, auto lanes) {
-    float* to = filter + (c - channels.begin) * w.taps();
-    for (int64_t tap = 0; tap < w.taps(); ++tap) store(lanes.load(weight + tap * w.channels + c), to + tap * kLanes);
-  });
-  return filter;
-}
-
 // The latest `slots` lines of a tensor, as [slots][vectors][pitch][lanes], with zeros left and right.
 class Ring {
  public:
@@ -144,13 +150,13 @@ class Ring {
   }
 
   // Line `index` of a sample, from its left padding on. A line that is new to the ring takes the oldest one's place.
-  const float* line(int64_t sample, int64_t index, Lookahead& ahead) {
+  const float* line(int64_t sample, int64_t index) {
     const int64_t number = sample * shape_.height + index;
     if (number >= next_) {
       newest_slot_ = newest_slot_ + 1 == shape_.slots ? 0 : newest_slot_ + 1;
       next_ = number + 1;
       const Range rows{number * shape_.width, next_ * shape_.width};
-      read_({sample, rows, channels_, data_ + newest_slot_ * slot_size_ + shape_.left * kLanes, shape_.pitch}, ahead);
+      read_({sample, rows, channels_, data_ + newest_slot_ * slot_size_ + shape_.left * kLanes, shape_.pitch});
     }
     const int64_t slot = newest_slot_ - (next_ - 1 - number);
     return data_ + (slot < 0 ? slot + shape_.slots : slot) * slot_size_;
@@ -164,6 +170,16 @@ class Ring {
   float* data_;
 };
 
+// The line that is not in the ring is worked on a few channels at a time, so that it stays in the first-level cache.
+Split pieces_of(Range channels, int64_t width) {
+  constexpr int64_t kFloats = 1024, kLine = 16;
+  return Split::into(channels, ceil_div(channels.size() * width, kFloats), kLine);
+}
+
+Range vectors_of(Range piece, Range channels) {
+  return {(piece.begin - channels.begin) / kLanes, ceil_div(piece.end - channels.begin, kLanes)};
+}
+
 Range rows_of_lines(int64_t first, int64_t count, int64_t width) { return {first * width, (first + count) * width}; }
 
 }  // namespace
@@ -173,63 +189,74 @@ bool has_fast_depthwise(const Window& w) {
   return w.kernel_height == k && (k == 3 || k == 5) && w.stride <= 2 && w.pad_top < k && w.pad_left < k;
 }
 
-void read_line(Input tensor, const Line& line, Lookahead& ahead) {
-  for_each_vector(line.channels, [&](int64_t c, auto lanes) {
-    const Column from{tensor.from(line.rows.begin, c), lanes};
+const float* pack_filter(const Window& w, const float* weight, float* memory) {
+  for_each_vector({0, w.channels}, [=](int64_t c, auto lanes) {
+    float* to = memory + c * w.taps();
+    for (int64_t tap = 0; tap < w.taps(); ++tap) store(lanes.load(weight + tap * w.channels + c), to + tap * kLanes);
+  });
+  return memory;
+}
+
+void read_line(Input tensor, const Line& line) {
+  for_each_vector(line.channels, [=](int64_t c, auto lanes) {
+    const Stream from(tensor, line.rows, c, lanes, tensor.stride <= kWidestGroup);
     const Column to = line.column(c);
-    for_each_row(line.rows.size(), ahead, [&](int64_t j) { to.set(j, from[j]); });
+    for (int64_t j = 0; j < line.rows.size(); ++j) to.set(j, from[j]);
   });
 }
 
-void write_line(const Line& line, Output tensor, Lookahead& ahead) {
-  for_each_vector(line.channels, [&](int64_t c, auto lanes) {
+void write_line(const Line& line, Output tensor) {
+  for_each_vector(line.channels, [=](int64_t c, auto lanes) {
     const Column from = line.column(c);
     const Column to{tensor.from(line.rows.begin, c), lanes};
-    for_each_row(line.rows.size(), ahead, [&](int64_t j) { to.set(j, from[j]); });
+    for (int64_t j = 0; j < line.rows.size(); ++j) to.set(j, from[j]);
   });
 }
 
-DepthwiseTasks::DepthwiseTasks(const Window& window, int64_t height, int64_t wanted) {
+DepthwiseTasks DepthwiseTasks::of(const Window& window, int64_t height) {
   // A chunk that starts inside an image reads some lines a second time, so chunks are whole images or long bands.
   constexpr int64_t kFewestLines = 7;
-  groups = {{0, window.channels}, kColumnGroup};
-  const int64_t lines = window.batch * height, parts = std::min(ceil_div(wanted, groups.count()), lines / kFewestLines);
-  chunks = Split::into({0, lines}, parts, parts <= window.batch ? height : 1);
+  const Split groups =
+      Split::into({0, window.channels}, ceil_div<int64_t>(window.channels, kWidestGroup), kColumnGroup);
+  const int64_t lines = window.batch * height, parts = std::min(ceil_div(kTasks, groups.count()), lines / kFewestLines);
+  return {Split::into({0, lines}, parts, parts <= window.batch ? height : 1), groups};
 }
 
 void slide(const DepthwiseForward& pass, const DepthwiseTask& task, Workspace& own) {
   const Window& w = pass.window;
   const int k = w.kernel_width, run = run_length(w.out_width);
-  const int64_t vectors = ceil_div(task.channels.size(), kLanes), out_pitch = round_up(w.out_width, run);
+  const int64_t out_pitch = round_up(w.out_width, run);
   const int64_t ring_pitch = std::max<int64_t>((out_pitch - 1) * w.stride + k, w.pad_left + w.width);
   const StencilKernel correlate = forward_kernel(w, run);
 
   Scratch scratch(own);
   Ring ring({w.height, w.width, k, w.pad_left, ring_pitch}, task.channels, pass.read_x, scratch);
-  Stencil stencil{.vectors = vectors,
-                  .runs = out_pitch / run,
-                  .tap_step = kLanes,
-                  .filter = gather_filter(w, pass.weight, task.channels, scratch),
-                  .pixels = scratch.take(vectors * out_pitch * kLanes),
-                  .pixel_step = kLanes,
-                  .ring_pitch = ring_pitch * kLanes,
-                  .filter_pitch = w.taps() * kLanes,
-                  .pixels_pitch = out_pitch * kLanes};
+  const Split pieces = pieces_of(task.channels, w.out_width);
+  Piece piece{.runs = out_pitch / run,
+              .filter = pass.filter + task.channels.begin * w.taps(),
+              .pixels = scratch.take(pieces.step * out_pitch),
+              .tap_step = kLanes,
+              .pixel_step = kLanes,
+              .ring_pitch = ring_pitch * kLanes,
+              .filter_pitch = w.taps() * kLanes,
+              .pixels_pitch = out_pitch * kLanes};
 
   Lookahead ahead;
   for_each_sample(task.lines, w.out_height, [&](int64_t sample, Range lines) {
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       const int64_t top = (line - sample * w.out_height) * w.stride - w.pad_top;
       ahead.restart();
-      ahead.add(pass.like_y, rows_of_lines(line + 1, 1, w.out_width), task.channels);
-      ahead.add(pass.like_x, rows_of_lines(sample * w.height + top + k, w.stride, w.width), task.channels);
-      stencil.lines = 0;
+      ahead.add(pass.y, rows_of_lines(line + 1, 1, w.out_width), task.channels);
+      Stencil stencil;
       for (int64_t u = std::max<int64_t>(-top, 0); u < k && top + u < w.height; ++u) {
-        stencil.line[stencil.lines] = ring.line(sample, top + u, ahead);
+        stencil.line[stencil.lines] = ring.line(sample, top + u);
         stencil.taps[stencil.lines++] = u * k * kLanes;
       }
-      correlate(stencil, ahead);
-      pass.write_y({sample, rows_of_lines(line, 1, w.out_width), task.channels, stencil.pixels, out_pitch}, ahead);
+      for (const Range channels : pieces) {
+        piece.vectors = vectors_of(channels, task.channels);
+        correlate(stencil, piece, ahead);
+        pass.write_y({sample, rows_of_lines(line, 1, w.out_width), channels, piece.pixels, out_pitch});
+      }
     }
   });
 }
@@ -244,16 +271,17 @@ void slide(const DepthwiseBackward& pass, const DepthwiseTask& task, Workspace& 
 
   Scratch scratch(own);
   Ring ring({w.out_height, w.out_width, ceil_div(k, s), left, ring_pitch}, task.channels, pass.read_dy, scratch);
-  float* filter = gather_filter(w, pass.weight, task.channels, scratch);
   float* filter_grad = scratch.zeros(vectors * w.taps() * kLanes);
-  float *x = scratch.zeros(vectors * pitch * kLanes), *dx = scratch.take(vectors * pitch * kLanes);
-  Stencil stencil{.vectors = vectors,
-                  .runs = runs,
-                  .tap_step = -s * kLanes,
-                  .pixel_step = s * kLanes,
-                  .ring_pitch = ring_pitch * kLanes,
-                  .filter_pitch = w.taps() * kLanes,
-                  .pixels_pitch = pitch * kLanes};
+  const Split pieces = pieces_of(task.channels, w.width);
+  float *x = scratch.zeros(pieces.step * pitch), *dx = scratch.take(pieces.step * pitch);
+  Piece piece{.runs = runs,
+              .filter = pass.filter + task.channels.begin * w.taps(),
+              .filter_grad = filter_grad,
+              .tap_step = -s * kLanes,
+              .pixel_step = s * kLanes,
+              .ring_pitch = ring_pitch * kLanes,
+              .filter_pitch = w.taps() * kLanes,
+              .pixels_pitch = pitch * kLanes};
 
   struct Phase {
     int last_tap, first_pixel;  // of the filter's row, and of the ring's line
@@ -270,34 +298,33 @@ void slide(const DepthwiseBackward& pass, const DepthwiseTask& task, Workspace& 
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       const int64_t y = line - sample * w.height + w.pad_top, last = s == 1 ? y : y / 2;
       ahead.restart();
-      ahead.add(pass.like_x, rows_of_lines(line + 1, 1, w.width), task.channels);
+      ahead.add(pass.dx, rows_of_lines(line + 1, 1, w.width), task.channels);
       if (s == 1 || y % 2 == 1) {
-        ahead.add(pass.like_y, rows_of_lines(sample * w.out_height + last + 1, 1, w.out_width), task.channels);
+        ahead.add(pass.dy, rows_of_lines(sample * w.out_height + last + 1, 1, w.out_width), task.channels);
       }
-      const float* dy[kMostTaps];
-      int64_t filter_row[kMostTaps];
-      stencil.lines = 0;
+      Stencil stencils[2];
       for (int64_t i = std::max<int64_t>(last - k, 0); i <= last && i < w.out_height; ++i) {
         if (y - i * s >= k) continue;
-        dy[stencil.lines] = ring.line(sample, i, ahead);
-        filter_row[stencil.lines++] = y - i * s;
+        const float* dy = ring.line(sample, i);
+        for (int phase = 0; phase < s; ++phase) {
+          Stencil& stencil = stencils[phase];
+          stencil.line[stencil.lines] = dy + phases[phase].first_pixel * kLanes;
+          stencil.taps[stencil.lines++] = ((y - i * s) * k + phases[phase].last_tap) * kLanes;
+        }
       }
 
       const Range rows = rows_of_lines(line, 1, w.width);
-      pass.read_x({sample, rows, task.channels, x, pitch}, ahead);
-      for (int phase = 0; phase < s; ++phase) {
-        for (int u = 0; u < stencil.lines; ++u) {
-          stencil.line[u] = dy[u] + phases[phase].first_pixel * kLanes;
-          stencil.taps[u] = (filter_row[u] * k + phases[phase].last_tap) * kLanes;
+      for (const Range channels : pieces) {
+        piece.vectors = vectors_of(channels, task.channels);
+        pass.read_x({sample, rows, channels, x, pitch});
+        for (int phase = 0; phase < s; ++phase) {
+          piece.pixels = x + phase * kLanes;
+          if (pass.weight_sums != nullptr) phases[phase].add_to_filter(stencils[phase], piece, ahead);
+          piece.pixels = dx + phase * kLanes;
+          phases[phase].correlate(stencils[phase], piece, ahead);
         }
-        if (pass.weight_sums != nullptr) {
-          stencil.filter = filter_grad, stencil.pixels = x + phase * kLanes;
-          phases[phase].add_to_filter(stencil, ahead);
-        }
-        stencil.filter = filter, stencil.pixels = dx + phase * kLanes;
-        phases[phase].correlate(stencil, ahead);
+        pass.write_dx({sample, rows, channels, dx, pitch});
       }
-      pass.write_dx({sample, rows, task.channels, dx, pitch}, ahead);
     }
   });
 

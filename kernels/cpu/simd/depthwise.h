@@ -22,6 +22,15 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 // Kernels of 3 x 3 and 5 x 5, at stride 1 and 2.
 bool has_fast_depthwise(const Window& window);
 
+// weight[k][k][channels] as [vectors][k][k][lanes].
+inline int64_t packed_filter_size(const Window& window) {
+  return round_up<int64_t>(window.channels, kLanes) * window.taps();
+}
+const float* pack_filter(const Window& window, const float* weight, float* memory);
+inline const float* pack_filter(const Window& window, const float* weight, Scratch& scratch) {
+  return pack_filter(window, weight, scratch.take(packed_filter_size(window)));
+}
+
 // One line of an image in scratch memory, as [vectors][pixels][lanes], and where it belongs in its tensor.
 struct Line {
   int64_t sample;
@@ -34,11 +43,11 @@ struct Line {
   }
 };
 
-using LineVisitor = Callback<void(const Line&, Lookahead&)>;
+using LineVisitor = Callback<void(const Line&)>;
 
 // Copies between a line and its tensor.
-void read_line(Input tensor, const Line& line, Lookahead& ahead);
-void write_line(const Line& line, Output tensor, Lookahead& ahead);
+void read_line(Input tensor, const Line& line);
+void write_line(const Line& line, Output tensor);
 
 // Lines are counted through all images of the batch.
 struct DepthwiseTask {
@@ -49,8 +58,8 @@ struct DepthwiseTask {
 struct DepthwiseTasks {
   Split chunks, groups;
 
-  // About `wanted` tasks, for images of `height` lines.
-  DepthwiseTasks(const Window& window, int64_t height, int64_t wanted = kTasks);
+  // For a batch of images of `height` lines.
+  static DepthwiseTasks of(const Window& window, int64_t height);
   int64_t count() const { return chunks.count() * groups.count(); }
   DepthwiseTask operator[](int64_t task) const {
     return {task / groups.count(), chunks[task / groups.count()], groups[task % groups.count()]};
@@ -59,9 +68,9 @@ struct DepthwiseTasks {
 
 struct DepthwiseForward {
   Window window;
-  const float* weight;
+  const float* filter;  // packed
   LineVisitor read_x, write_y;
-  Streams like_x, like_y;  // the tensors that those two touch
+  Input y;  // to ask memory for; read_x streams for itself
 };
 
 // The task's lines are y's.
@@ -69,10 +78,10 @@ void slide(const DepthwiseForward& pass, const DepthwiseTask& task, Workspace& o
 
 struct DepthwiseBackward {
   Window window;
-  const float* weight;
+  const float* filter;                    // packed
   LineVisitor read_dy, read_x, write_dx;  // a line of x is read just before the same line of dx is written
-  Streams like_x, like_y;
-  const Sums* weight_sums;  // [chunks][taps][channels]; null to leave dw out
+  Input dy, dx;                           // to ask memory for; read_x streams for itself
+  const Sums* weight_sums;                // [chunks][taps][channels]; null to leave dw out
 };
 
 // The task's lines are x's.

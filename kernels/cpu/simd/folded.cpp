@@ -2,7 +2,7 @@
 //
 // A block makes two passes. The first takes a group of the wide channels at a time: it expands a few lines, activates
 // them into the depthwise ring, and writes D with its sums over pixels, so E never leaves the cache. The second, once
-// the gate is known, multiplies D by it and projects.
+// the gate is known, projects.
 //
 // While there is an image for every thread, each takes its own through the whole layer, with no waiting and D in its
 // own cache. The images that are left over are shared out by channels and lines. Either way gives the same bits.
@@ -15,48 +15,57 @@ HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
+// Floats that start at a cache line, and are not cleared.
+class AlignedFloats {
+ public:
+  explicit AlignedFloats(int64_t count)
+      : data_(static_cast<float*>(::operator new (count * sizeof(float), std::align_val_t{kAlignment}))) {}
+  float* data() const { return data_.get(); }
+
+ private:
+  struct Release {
+    void operator()(float* data) const { ::operator delete (data, std::align_val_t{kAlignment}); }
+  };
+  std::unique_ptr<float, Release> data_;
+};
+
 // A pointwise or full convolution's weight and bias.
 class FoldedMatrix {
  public:
-  FoldedMatrix(const FoldedWeight& weights, Workspace& workspace) : bias_(weights.bias) {
-    if (weights.weight.empty()) return;
-    const int64_t outputs = std::ssize(weights.bias), inputs = std::ssize(weights.weight) / outputs;
-    size_t bytes = Packed::size(inputs, outputs) * sizeof(float), room = bytes + kAlignment;
-    memory_.reset(new char[room]);
-    void* start = memory_.get();
-    auto* aligned = static_cast<float*>(std::align(kAlignment, bytes, start, room));
-    packed_ = pack({weights.weight.data(), 1, inputs}, inputs, outputs, aligned, workspace);
-  }
+  FoldedMatrix(const FoldedWeight& weights, int64_t inputs, Workspace& workspace)
+      : bias_(weights.bias),
+        memory_(Packed::size(inputs, std::ssize(bias_))),
+        packed_(pack({weights.weight.data(), 1, inputs}, inputs, std::ssize(bias_), memory_.data(), workspace)) {}
 
   const Packed& packed() const { return packed_; }
   Input bias() const { return {bias_.data(), 0}; }
 
  private:
-  std::unique_ptr<char[]> memory_;
-  Packed packed_;
   std::vector<float> bias_;
+  AlignedFloats memory_;
+  Packed packed_;
 };
 
-// Calls layer(samples, workspace) until all samples are done.
-void share_samples(int64_t samples, Workspace& workspace, Callback<void(Range, Workspace&)> layer) {
-  const int64_t whole_rounds = samples - samples % workspace.threads();
-  workspace.for_each(whole_rounds, [&](int64_t sample, Workspace& own) { layer({sample, sample + 1}, own); });
-  if (whole_rounds < samples) layer({whole_rounds, samples}, workspace);
+// Calls layer(sample, workspace) for each. A last round that would leave most threads idle is shared out instead.
+void share_samples(int64_t samples, Workspace& workspace, Callback<void(int64_t, Workspace&)> layer) {
+  const int64_t left_over = samples % workspace.threads();
+  const int64_t alone = 2 * left_over > workspace.threads() ? samples : samples - left_over;
+  workspace.for_each(alone, layer);
+  for (int64_t sample = alone; sample < samples; ++sample) layer(sample, workspace);
 }
 
 class Stem : public FoldedStem {
  public:
-  Stem(const FoldedWeight& weights, Workspace& workspace) : matrix_(weights, workspace), workspace_(workspace) {}
+  Stem(const Window& stem, const FoldedWeight& weights, Workspace& workspace)
+      : matrix_(weights, patch_size(stem), workspace), workspace_(workspace) {}
 
   void run(const Window& w, const float* image, View y) override {
     const Output all_y = rows_of(y, w.out_channels);
-    const auto gather = [&](Range rows, Output tile, Lookahead& ahead) {
-      gather_patches(w, image, rows, {0, patch_size(w)}, tile, ahead);
-    };
-    const auto activate = [&](int64_t /*chunk*/, Range rows, Range columns, Lookahead& ahead) {
-      for_each_vector<kChannelMultiple>(columns, [&](int64_t c, auto lanes) {
+    const auto gather = [&](Range rows, Output tile) { gather_patches(w, image, rows, {0, patch_size(w)}, tile); };
+    const auto activate = [&](int64_t /*chunk*/, Range rows, Range columns) {
+      for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
         const Column out{all_y.from(rows.begin, c), lanes};
-        for_each_row(rows.size(), ahead, [&](int64_t row) { out.set(row, silu(out[row])); });
+        for (int64_t row = 0; row < rows.size(); ++row) out.set(row, silu(out[row]));
       });
     };
     multiply({.chunks = row_chunks(w.output().rows()),
@@ -78,13 +87,11 @@ class ExpandedLines {
  public:
   ExpandedLines(const FoldedMatrix& expand, Input x, const Window& w, const DepthwiseTask& task, Scratch& scratch)
       : expand_(expand), x_(x), batch_rows_(std::max(kRowsAtOnce / w.width, 1) * w.width) {
-    const int64_t sample = (task.lines.end - 1) / w.out_height, last_line = (task.lines.end - 1) % w.out_height;
-    const int64_t bottom = std::min<int64_t>(last_line * w.stride - w.pad_top + w.kernel_height, w.height);
-    end_ = (sample * w.height + bottom) * w.width;
+    end_ = std::min<int64_t>((task.lines.end - 1) * w.stride - w.pad_top + w.kernel_height, w.height) * w.width;
     tile_ = scratch.tile(batch_rows_, task.channels.size());
   }
 
-  void read(const Line& line, Lookahead& ahead) {
+  void read(const Line& line) {
     if (line.rows.end > held_.end) {
       held_ = {line.rows.begin, std::min(line.rows.begin + batch_rows_, end_)};
       multiply({.rows = held_.size(),
@@ -93,12 +100,13 @@ class ExpandedLines {
                 .b = expand_.packed(),
                 .c = tile_,
                 .addend = expand_.bias().from(0, line.channels.begin)},
-               ahead);
+               nothing_);
     }
-    for_each_vector<kChannelMultiple>(line.channels, [&](int64_t c, auto lanes) {
-      const Column e{tile_.from(line.rows.begin - held_.begin, c - line.channels.begin), lanes};
+    const Input expanded = tile_.from(line.rows.begin - held_.begin);
+    for_each_vector<kChannelMultiple>(line.channels, [=](int64_t c, auto lanes) {
+      const Column e{expanded.from(0, c - line.channels.begin), lanes};
       const Column a = line.column(c);
-      for_each_row(line.rows.size(), ahead, [&](int64_t j) { a.set(j, silu(e[j])); });
+      for (int64_t j = 0; j < line.rows.size(); ++j) a.set(j, silu(e[j]));
     });
   }
 
@@ -110,112 +118,132 @@ class ExpandedLines {
   int64_t batch_rows_, end_;
   Output tile_;
   Range held_;
+  Lookahead nothing_;
 };
+
+// Bands of lines cost some repeated lines, but keep each thread on the same part of the image from layer to layer.
+// So they are used while they are tall. Each line of D has sums of its own, so any cut gives the same bits.
+DepthwiseTasks tasks_of_one_image(const Window& w, int64_t threads) {
+  constexpr int kFewestLines = 14;
+  const Split bands = Split::into({0, w.out_height}, std::min<int64_t>(threads, w.out_height / kFewestLines));
+  const Split groups{{0, w.channels}, kColumnGroup};
+  const bool enough = bands.count() == threads || bands.count() * groups.count() >= 4 * threads;
+  return {bands, enough ? groups : Split{groups.whole, kPanel}};
+}
+
+// Writes these rows of b, each times its factor, into a copy of b.
+void scale_rows(const Packed& b, Range rows, const float* factors, float* copy) {
+  for (int64_t column = 0; column < b.columns; column += kPanel) {
+    const Input from = b.panel(column);
+    const Output to{copy + (from.data - b.data), from.stride};
+    for_each_place<kPanel>(rows, {0, kPanel}, [=](int64_t k, int64_t j, auto /*lanes*/) {
+      store(splat(factors[k]) * load(from[k] + j), to[k] + j);
+    });
+  }
+}
 
 class Block : public FoldedBlock {
  public:
-  Block(const FoldedBlockWeights& weights, Workspace& workspace)
-      : expand_(weights.expand, workspace),
-        project_(weights.project, workspace),
-        depthwise_(weights.depthwise),
+  Block(const BlockShape& shape, const FoldedBlockWeights& weights, Workspace& workspace)
+      : expand_(weights.expand, shape.in_channels, workspace),
+        project_(weights.project, shape.depthwise.channels, workspace),
+        filter_(packed_filter_size(shape.depthwise)),
+        depthwise_bias_(weights.depthwise.bias),
         reduce_(weights.reduce),
         restore_(weights.restore),
-        workspace_(workspace) {}
+        workspace_(workspace) {
+    pack_filter(shape.depthwise, weights.depthwise.weight.data(), filter_.data());
+  }
 
   void run(const BlockShape& shape, ConstView x, View y) override {
-    share_samples(shape.depthwise.batch, workspace_, [&](Range samples, Workspace& workspace) {
-      BlockShape part = shape;
-      part.depthwise.batch = samples.size();
-      run(part, rows_of(x, shape.in_channels).from(samples.begin * shape.input().pixels),
-          rows_of(y, shape.out_channels).from(samples.begin * shape.output().pixels), workspace);
+    share_samples(shape.depthwise.batch, workspace_, [&](int64_t sample, Workspace& workspace) {
+      run_image(shape, rows_of(x, shape.in_channels).from(sample * shape.input().pixels),
+                rows_of(y, shape.out_channels).from(sample * shape.output().pixels), workspace);
     });
   }
 
  private:
-  void run(const BlockShape& shape, Input x, Output y, Workspace& workspace) const {
-    const Window& w = shape.depthwise;
-    const int64_t wide = w.channels, pixels = shape.output().pixels;
+  void run_image(const BlockShape& shape, Input x, Output y, Workspace& workspace) const {
+    const int64_t wide = shape.depthwise.channels, lines = shape.depthwise.out_height, pixels = shape.output().pixels;
     Scratch scratch(workspace);
-    const Output all_d = scratch.tile(w.batch * pixels, wide);
-    const Sums line_sums(w.batch * w.out_height, 1, wide, scratch);
-    expand_and_convolve(shape, x, all_d, line_sums, workspace);
+    const Output d = wide <= kWidestGroup ? Output{scratch.take(pixels * wide), wide} : scratch.tile(pixels, wide);
+    const Output line_sums = scratch.tile(lines, wide);
+    expand_and_convolve(shape, x, d, line_sums, workspace);
 
+    // (D gate) weight = D (gate weight), so the gate goes into whichever of the two is smaller.
+    const Packed& weight = project_.packed();
+    float* gated_weight = pixels > weight.columns ? scratch.take(Packed::size(wide, weight.columns)) : nullptr;
+    float* gate = scratch.take(wide);
+    const auto apply_gate = [&](Range channels) {
+      if (gated_weight != nullptr) return scale_rows(weight, channels, gate, gated_weight);
+      for_each_place<kChannelMultiple>({0, pixels}, channels, [=](int64_t row, int64_t c, auto lanes) {
+        lanes.store(lanes.load(d[row] + c) * lanes.load(gate + c), d[row] + c);
+      });
+    };
     const Excite excite{.squeezed = shape.squeezed,
                         .reduce = {reduce_.weight.data()},
                         .reduce_bias = {reduce_.bias.data()},
                         .restore = {restore_.weight.data()},
                         .restore_bias = {restore_.bias.data()},
-                        .pooled = scratch.take(w.batch * wide),
-                        .hidden = scratch.take(w.batch * shape.squeezed),
-                        .gate = scratch.take(w.batch * wide)};
-    workspace.for_each(w.batch, [&](int64_t n, Workspace& /*own*/) {
-      take_means(line_sums, {n * w.out_height, (n + 1) * w.out_height}, pixels, wide, excite.pooled + n * wide);
-      excite_sample(excite, wide, n);
-    });
+                        .pooled = scratch.take(wide),
+                        .hidden = scratch.take(shape.squeezed),
+                        .gate = gate};
+    excite_sample(excite, wide, 0, {line_sums, lines, pixels}, workspace, apply_gate);
 
-    const auto apply_gate = [&](Range strip, Output tile, Lookahead& ahead) {
-      for_each_sample(strip, pixels, [&](int64_t sample, Range rows) {
-        const float* gate = excite.gate + sample * wide;
-        for_each_row(rows.size(), ahead, [&](int64_t row) {
-          const float* d = all_d[rows.begin + row];
-          float* a = tile[rows.begin - strip.begin + row];
-          for_each_vector<kChannelMultiple>(
-              {0, wide}, [=](int64_t c, auto lanes) { store(lanes.load(d + c) * lanes.load(gate + c), a + c); });
-        });
+    const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns) {
+      for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
+        lanes.store(lanes.load(x[row] + c) + lanes.load(y[row] + c), y[row] + c);
       });
     };
-    const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns, Lookahead& /*ahead*/) {
-      for (int64_t row = rows.begin; shape.has_skip && row < rows.end; ++row) {
-        add_scaled(1, x[row] + columns.begin, y[row] + columns.begin, columns.size());
-      }
-    };
-    multiply({.chunks = row_chunks(w.batch * pixels),
-              .prologue = apply_gate,
-              .b = project_.packed(),
-              .c = y,
-              .addend = project_.bias(),
-              .epilogue = add_skip,
-              .streams = {all_d}},
-             workspace);
+    TallProduct project{
+        .chunks = Split::into({0, pixels}, std::min<int64_t>(pixels / kFewestRows, 4 * workspace.threads()), kTileRows),
+        .a = Strided::of(d),
+        .b = {gated_weight != nullptr ? gated_weight : weight.data, wide, weight.columns},
+        .c = y,
+        .addend = project_.bias()};
+    if (shape.has_skip) project.epilogue = add_skip;
+    multiply(project, workspace);
   }
 
-  // Each line of D has sums of its own, so the lines may be shared out to suit the number of threads.
-  void expand_and_convolve(const BlockShape& shape, Input x, Output all_d, const Sums& line_sums,
+  void expand_and_convolve(const BlockShape& shape, Input x, Output all_d, Output line_sums,
                            Workspace& workspace) const {
     const Window& w = shape.depthwise;
-    const auto write = [&](const Line& line, Lookahead& ahead) {
-      for_each_vector<kChannelMultiple>(line.channels, [&](int64_t c, auto lanes) {
-        const Vector bias = lanes.load(depthwise_.bias.data() + c);
-        const Column raw = line.column(c), d{all_d.from(line.rows.begin, c)};
+    const auto write = [&](const Line& line) {
+      float* sums = line_sums[line.rows.begin / w.out_width];
+      const float* biases = depthwise_bias_.data();
+      for_each_vector<kChannelMultiple>(line.channels, [=](int64_t c, auto lanes) {
+        const Vector bias = lanes.load(biases + c);
+        const Column raw = line.column(c);
+        const Column d{all_d.from(line.rows.begin, c), lanes};
         Vector sum = zero();
-        for_each_row(line.rows.size(), ahead, [&](int64_t j) {
+        for (int64_t j = 0; j < line.rows.size(); ++j) {
           const Vector value = silu(raw[j] + bias);
           d.set(j, value);
           sum += value;
-        });
-        line_sums.add(line.rows.begin / w.out_width, 0, c, sum);
+        }
+        store(sum, sums + c);
       });
     };
-    const DepthwiseTasks tasks(w, w.out_height, workspace.threads() == 1 ? 1 : 4 * workspace.threads());
+    const DepthwiseTasks tasks = tasks_of_one_image(w, workspace.threads());
     workspace.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
       Scratch scratch(own);
       ExpandedLines expanded(expand_, x, w, tasks[index], scratch);
-      const auto read = [&](const Line& line, Lookahead& ahead) {
-        shape.expands ? expanded.read(line, ahead) : read_line(x, line, ahead);
-      };
-      const Streams input{shape.expands ? Input{} : x};
-      slide(DepthwiseForward{w, depthwise_.weight.data(), read, write, input, {all_d}}, tasks[index], own);
+      const auto read = [&](const Line& line) { shape.expands ? expanded.read(line) : read_line(x, line); };
+      slide(DepthwiseForward{w, filter_.data(), read, write, {}}, tasks[index], own);
     });
   }
 
   FoldedMatrix expand_, project_;
-  FoldedWeight depthwise_, reduce_, restore_;
+  AlignedFloats filter_;
+  std::vector<float> depthwise_bias_;
+  FoldedWeight reduce_, restore_;
   Workspace& workspace_;
 };
 
 class Head : public FoldedHead {
  public:
-  Head(const FoldedWeight& weights, Workspace& workspace) : matrix_(weights, workspace), workspace_(workspace) {}
+  Head(const PointwiseShape& head, const FoldedWeight& weights, Workspace& workspace)
+      : matrix_(weights, head.narrow, workspace), workspace_(workspace) {}
 
   void run(const PointwiseShape& shape, ConstView x, float* pooled) override {
     const Split groups{{0, shape.wide}, kColumnGroup};
@@ -232,10 +260,10 @@ class Head : public FoldedHead {
                 .c = tile,
                 .addend = matrix_.bias().from(0, columns.begin)},
                ahead);
-      for_each_vector<kChannelMultiple>(columns, [&](int64_t c, auto lanes) {
+      for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
         const Column e{tile.from(0, c - columns.begin), lanes};
         Vector sum = zero();
-        for_each_row(shape.pixels, ahead, [&](int64_t row) { sum += silu(e[row]); });
+        for (int64_t row = 0; row < shape.pixels; ++row) sum += silu(e[row]);
         lanes.store(sum / splat(shape.pixels), pooled + sample * shape.wide + c);
       });
     });
@@ -248,16 +276,16 @@ class Head : public FoldedHead {
 
 }  // namespace
 
-std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& /*stem*/, const FoldedWeight& weights) {
-  return std::make_unique<Stem>(weights, workspace_);
+std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& stem, const FoldedWeight& weights) {
+  return std::make_unique<Stem>(stem, weights, workspace_);
 }
 
-std::unique_ptr<FoldedBlock> Folded::pack_block(const BlockShape& /*block*/, const FoldedBlockWeights& weights) {
-  return std::make_unique<Block>(weights, workspace_);
+std::unique_ptr<FoldedBlock> Folded::pack_block(const BlockShape& block, const FoldedBlockWeights& weights) {
+  return std::make_unique<Block>(block, weights, workspace_);
 }
 
-std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& /*head*/, const FoldedWeight& weights) {
-  return std::make_unique<Head>(weights, workspace_);
+std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& head, const FoldedWeight& weights) {
+  return std::make_unique<Head>(head, weights, workspace_);
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

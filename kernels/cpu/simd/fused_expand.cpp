@@ -11,13 +11,10 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 // The tile starts at the first of these rows and columns.
-void form_e_grad(const Norm& norm, Input all_g1, Input all_e, Range rows, Range columns, Output tile,
-                 Lookahead& ahead) {
-  for_each_vector<kChannelMultiple>(columns, [&](int64_t c, auto lanes) {
-    const RawGradient raw(norm, c, lanes);
-    const Column g1{all_g1.from(rows.begin, c), lanes}, e{all_e.from(rows.begin, c), lanes};
-    const Column e_grad{tile.from(0, c - columns.begin)};
-    for_each_row(rows.size(), ahead, [&](int64_t row) { e_grad.set(row, raw(g1[row], e[row])); });
+void form_e_grad(const Norm& norm, Input all_g1, Input all_e, Range rows, Range columns, Output tile) {
+  for_each_place<kChannelMultiple>(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
+    const Vector e_grad = RawGradient(norm, c, lanes)(lanes.load(all_g1[row] + c), lanes.load(all_e[row] + c));
+    store(e_grad, tile[row - rows.begin] + c - columns.begin);
   });
 }
 
@@ -25,9 +22,7 @@ void form_e_grad(const Norm& norm, Input all_g1, Input all_e, Range rows, Range 
 
 void Fused::stem_forward(const StemPass& pass) {
   const Window& w = pass.window;
-  const auto gather = [&](Range rows, Output tile, Lookahead& ahead) {
-    gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile, ahead);
-  };
+  const auto gather = [&](Range rows, Output tile) { gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile); };
   Scratch scratch(workspace_);
   multiply_and_settle({.chunks = row_chunks(w.output().rows()),
                        .prologue = gather,
@@ -40,11 +35,9 @@ void Fused::stem_backward(const StemPass& pass) {
   if (pass.weight.grad == nullptr) return;
   const Window& w = pass.window;
   const Input g1 = rows_of(pass.g1, w.out_channels), e = rows_of(pass.e, w.out_channels);
-  const auto gather = [&](Range rows, Output tile, Lookahead& ahead) {
-    gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile, ahead);
-  };
-  const auto form = [&](const WeightGradient::Strip& strip, Lookahead& ahead) {
-    form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile, ahead);
+  const auto gather = [&](Range rows, Output tile) { gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile); };
+  const auto form = [&](const WeightGradient::Strip& strip, Lookahead& /*ahead*/) {
+    form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile);
   };
   multiply({.plan = GradientPlan(w.output().rows(), patch_size(w), w.out_channels),
             .narrow_prologue = gather,
@@ -58,7 +51,7 @@ void Fused::stem_backward(const StemPass& pass) {
 void Fused::expand_forward(const ExpandPass& pass) {
   const PointwiseShape& shape = pass.shape;
   Scratch scratch(workspace_);
-  multiply_and_settle({.chunks = row_chunks(shape.rows()),
+  multiply_and_settle({.chunks = row_chunks(shape.rows(), shape.wide),
                        .a = Strided::of(rows_of(pass.x, shape.narrow)),
                        .b = pack_weight(pass.weight.value, shape.narrow, shape.wide, scratch, workspace_),
                        .c = rows_of(pass.e, shape.wide)},
@@ -82,7 +75,7 @@ void Fused::expand_backward(const ExpandPass& pass) {
       if (one_pass) {
         ahead.add({x_grad, skipped}, {strip.rows.end, strip.rows.end + strip.rows.size()}, {0, narrow});
       }
-      form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile, ahead);
+      form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile);
       if (!one_pass) return;
       multiply({.rows = strip.rows.size(),
                 .columns = {0, narrow},
@@ -101,9 +94,7 @@ void Fused::expand_backward(const ExpandPass& pass) {
              workspace_);
   }
   if (x_grad && !one_pass) {
-    const auto form = [&](Range rows, Output tile, Lookahead& ahead) {
-      form_e_grad(pass.e_norm, g1, e, rows, {0, wide}, tile, ahead);
-    };
+    const auto form = [&](Range rows, Output tile) { form_e_grad(pass.e_norm, g1, e, rows, {0, wide}, tile); };
     multiply({.chunks = row_chunks(all_rows),
               .prologue = form,
               .b = weight,

@@ -15,31 +15,36 @@ namespace {
 
 // The tile holds dA before and A after, and starts at the first of these rows and columns.
 void through_activation(const ProjectPass& pass, const SampleStrip& strip, Range columns, Output tile,
-                        const SampleSums& sums, Lookahead& ahead) {
+                        const SampleSums& sums) {
   const int64_t wide = pass.shape.wide, slot = SampleSums::slot(strip.chunk, strip.sample);
-  for_each_vector<kChannelMultiple>(columns, [&](int64_t c, auto lanes) {
-    const Normalise z(pass.d_norm, c, lanes);
-    const Vector mean = lanes.load(pass.d_norm.mean() + c);
-    const Vector gate = lanes.load(pass.excite.gate + strip.sample * wide + c);
-    const Column d{rows_of(pass.d, wide).from(strip.rows.begin, c), lanes};
-    const Column g{rows_of(pass.g, wide).from(strip.rows.begin, c), lanes};
+  const Norm norm = pass.d_norm;
+  const float* gates = pass.excite.gate + strip.sample * wide;
+  const Input all_d = rows_of(pass.d, wide);
+  const Output all_g = rows_of(pass.g, wide);
+  for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
+    const Normalise z(norm, c, lanes);
+    const Vector mean = lanes.load(norm.mean() + c);
+    const Vector gate = lanes.load(gates + c);
+    const Stream d(all_d, strip.rows, c, lanes, columns.size() == wide);
+    const Column g{all_g.from(strip.rows.begin, c), lanes};
     const Column a{tile.from(0, c - columns.begin)};
     Vector gate_grad = zero();
-    GradientStatistics::Strip direct, through_gate;
-    for_each_row(strip.rows.size(), ahead, [&](int64_t row) {
-      const Activated activated = silu_with_slope(z(d[row]));
-      const Vector a_grad = a[row], centred = d[row] - mean, z_grad = a_grad * activated.slope;
+    ProductSums direct, through_gate;
+    for (int64_t row = 0; row < strip.rows.size(); ++row) {
+      const Vector value = d[row];
+      const Activated activated = silu_with_slope(z(value));
+      const Vector a_grad = a[row], centred = value - mean, z_grad = a_grad * activated.slope;
       gate_grad = MulAdd(a_grad, activated.value, gate_grad);
       direct.add(z_grad, centred);
       through_gate.add(activated.slope, centred);
       g.set(row, z_grad);
       a.set(row, activated.value * gate);
-    });
+    }
     sums.add(slot, kGateGrad, c, gate_grad);
     sums.add(slot, kG, c, direct.sum);
-    sums.add(slot, kGCentred, c, direct.centred_sum);
+    sums.add(slot, kGCentred, c, direct.products);
     sums.add(slot, kSlope, c, through_gate.sum);
-    sums.add(slot, kSlopeCentred, c, through_gate.centred_sum);
+    sums.add(slot, kSlopeCentred, c, through_gate.products);
   });
 }
 
@@ -48,14 +53,15 @@ void through_activation(const ProjectPass& pass, const SampleStrip& strip, Range
 void Fused::project_forward(const ProjectPass& pass) {
   const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide;
   const Input all_d = rows_of(pass.d, wide);
-  const auto activate = [&](Range strip, Output tile, Lookahead& ahead) {
+  constexpr uintptr_t kBytesAhead = 4096;
+  const auto activate = [&](Range strip, Output tile) {
     for_each_sample(strip, pass.shape.pixels, [&](int64_t sample, Range rows) {
-      for_each_vector<kChannelMultiple>({0, wide}, [&](int64_t c, auto lanes) {
-        const Normalise z(pass.d_norm, c, lanes);
-        const Vector gate = lanes.load(pass.excite.gate + sample * wide + c);
-        const Column d{all_d.from(rows.begin, c), lanes};
-        const Column a{tile.from(rows.begin - strip.begin, c)};
-        for_each_row(rows.size(), ahead, [&](int64_t row) { a.set(row, silu(z(d[row])) * gate); });
+      const float* gates = pass.excite.gate + sample * wide;
+      for_each_place<kChannelMultiple>(rows, {0, wide}, [=, norm = pass.d_norm](int64_t row, int64_t c, auto lanes) {
+        const float* d = all_d[row] + c;
+        prefetch(reinterpret_cast<uintptr_t>(d) + kBytesAhead);
+        const Vector a = silu(Normalise(norm, c, lanes)(lanes.load(d))) * lanes.load(gates + c);
+        store(a, tile[row - strip.begin] + c);
       });
     });
   };
@@ -63,8 +69,7 @@ void Fused::project_forward(const ProjectPass& pass) {
   multiply_and_settle({.chunks = row_chunks(pass.shape.rows()),
                        .prologue = activate,
                        .b = pack_weight(pass.weight.value, wide, narrow, scratch, workspace_),
-                       .c = rows_of(pass.o, narrow),
-                       .streams = {all_d}},
+                       .c = rows_of(pass.o, narrow)},
                       pass.o_norm, workspace_);
 }
 
@@ -85,13 +90,13 @@ void Fused::project_backward(const ProjectPass& pass) {
              ahead);
     for_each_sample(strip.rows, shape.pixels, [&](int64_t sample, Range rows) {
       const Output tile = strip.tile.from(rows.begin - strip.rows.begin);
-      through_activation(pass, {strip.chunk, sample, rows}, strip.columns, tile, sums, ahead);
+      through_activation(pass, {strip.chunk, sample, rows}, strip.columns, tile, sums);
     });
   };
   multiply({.plan = plan,
             .narrow = o_grad,
             .wide_prologue = form_a,
-            .streams = {rows_of(pass.g, shape.wide), rows_of(pass.d, shape.wide)},
+            .streams = {rows_of(pass.g, shape.wide)},
             .grad = pass.weight.grad},
            workspace_);
   excite_backward(pass, sums, workspace_);

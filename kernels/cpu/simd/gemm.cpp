@@ -9,8 +9,6 @@ namespace {
 
 // k runs this far at a time, so that the panel leaves room in a 32 KB cache.
 constexpr int64_t kDepthBlock = std::max<int64_t>(18 * 1024 / (kPanel * sizeof(float)), 128);
-// Fewer rows than this do not pay for fetching a panel.
-constexpr int64_t kFewestRows = 48;
 
 // At most one panel. b has room for whole vectors.
 struct Panel {
@@ -19,77 +17,90 @@ struct Panel {
   Input b;
   Output c;
   Input addend;
+  int64_t wanted_step = 0;  // each step of k asks for this many bytes of what follows b
 };
 
-template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(const Panel& panel, int64_t first_row) {
-  Vector sums[kRows][kVectors];
+template <int kRows, int kVectors, class Lanes>
+HWY_INLINE void finish_tile(Vector (&sums)[kRows][kVectors], Input addend, Output c, Lanes last) {
+  if (addend) {
+    EFFNET_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const float* row = addend[i];
+      EFFNET_UNROLL
+      for (int j = 0; j < kVectors; ++j)
+        sums[i][j] += j + 1 < kVectors ? load(row + j * kLanes) : last.load(row + j * kLanes);
+    }
+  }
   EFFNET_UNROLL
   for (int i = 0; i < kRows; ++i) {
+    float* row = c[i];
     EFFNET_UNROLL
-    for (int j = 0; j < kVectors; ++j) sums[i][j] = zero();
-  }
-
-  const int64_t a_row = panel.a.row_stride, a_step = panel.a.column_stride, b_step = panel.b.stride;
-  const float *a = panel.a.data + first_row * a_row, *b = panel.b.data;
-  for (int64_t k = panel.depth; k > 0; --k, a += a_step, b += b_step) {
-    Vector row_of_b[kVectors];
-    EFFNET_UNROLL
-    for (int j = 0; j < kVectors; ++j) row_of_b[j] = load(b + j * kLanes);
-    EFFNET_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      const Vector factor = splat(a[i * a_row]);
-      EFFNET_UNROLL
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = MulAdd(factor, row_of_b[j], sums[i][j]);
-    }
-  }
-
-  const Output c = panel.c.from(first_row);
-  const Input addend = panel.addend.from(first_row);
-  const auto finish = [&](int j, auto lanes) {
-    EFFNET_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      lanes.store(addend ? sums[i][j] + lanes.load(addend[i] + j * kLanes) : sums[i][j], c[i] + j * kLanes);
-    }
-  };
-  const int64_t last_lanes = panel.columns - (kVectors - 1) * kLanes;
-  EFFNET_UNROLL
-  for (int j = 0; j < kVectors - 1; ++j) finish(j, AllLanes{});
-  if (HWY_LIKELY(last_lanes == kLanes)) {
-    finish(kVectors - 1, AllLanes{});
-  } else {
-    finish(kVectors - 1, FirstLanes{last_lanes});
+    for (int j = 0; j + 1 < kVectors; ++j) store(sums[i][j], row + j * kLanes);
+    last.store(sums[i][kVectors - 1], row + (kVectors - 1) * kLanes);
   }
 }
 
 // Tiles of kRows rows while they last, then ever lower ones.
 template <int kRows, int kVectors>
-[[gnu::flatten]] void multiply_tiles(const Panel& panel, int64_t row, Lookahead& ahead, Lookahead& next_panel) {
-  for (; row + kRows <= panel.rows; row += kRows) {
-    ahead.step();
-    next_panel.step();
-    multiply_tile<kRows, kVectors>(panel, row);
+[[gnu::noinline]] void multiply_tiles(const Panel& given, int64_t row, Lookahead& ahead) {
+  const Panel p = given;
+  const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
+  const float* b_end = p.b[p.depth];
+  auto wanted = reinterpret_cast<uintptr_t>(b_end);
+  // Tiles of one or two rows would wait for their own results, so 6 and 9 rows are better left to tiles of three.
+  const auto is_best = [](int64_t left) { return left >= kRows && (kRows != 4 || (left != 6 && left != 9)); };
+  for (; is_best(p.rows - row); row += kRows) {
+    ahead.advance(p.depth * kRows * kVectors / 2);
+    Vector sums[kRows][kVectors];
+    EFFNET_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      EFFNET_UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = zero();
+    }
+    const float *a = p.a.from(row).data, *b = p.b.data;
+    do {
+      prefetch(wanted += p.wanted_step);
+      Vector row_of_b[kVectors];
+      EFFNET_UNROLL
+      for (int j = 0; j < kVectors; ++j) row_of_b[j] = load(b + j * kLanes);
+      EFFNET_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Vector factor = splat(a[i * p.a.row_stride]);
+        EFFNET_UNROLL
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = MulAdd(factor, row_of_b[j], sums[i][j]);
+      }
+      a += p.a.column_stride;
+      b += p.b.stride;
+    } while (b != b_end);
+    if (HWY_LIKELY(last_lanes == kLanes)) {
+      finish_tile(sums, p.addend.from(row), p.c.from(row), AllLanes{});
+    } else {
+      finish_tile(sums, p.addend.from(row), p.c.from(row), FirstLanes{last_lanes});
+    }
   }
   if constexpr (kRows > 1) {
-    if (row < panel.rows) multiply_tiles<(kRows == 6 ? 4 : kRows / 2), kVectors>(panel, row, ahead, next_panel);
+    if (row < p.rows) multiply_tiles<std::min(kRows - 1, 4), kVectors>(given, row, ahead);
   }
 }
 
 // A narrower panel takes a taller tile: two multipliers with a latency of four need eight independent sums.
-void multiply_panel(const Panel& panel, Lookahead& ahead, Lookahead& next_panel) {
+void multiply_panel(const Panel& panel, Lookahead& ahead) {
   if (panel.columns > 2 * kLanes) {
-    multiply_tiles<kTileRows, 3>(panel, 0, ahead, next_panel);
+    multiply_tiles<kTileRows, 3>(panel, 0, ahead);
   } else if (panel.columns > kLanes) {
-    multiply_tiles<kRegisters == 16 ? 6 : 8, 2>(panel, 0, ahead, next_panel);
+    multiply_tiles<kRegisters == 16 ? 6 : 8, 2>(panel, 0, ahead);
   } else {
-    multiply_tiles<8, 1>(panel, 0, ahead, next_panel);
+    multiply_tiles<8, 1>(panel, 0, ahead);
   }
 }
 
-// Strips of about 24 KB, or of `fewest` rows if that is more.
-Split strips_of(Range rows, int64_t columns, int64_t fewest) {
-  constexpr int64_t kFloats = 6 * 1024, kMostRows = 192;
-  return Split::into(rows, rows.size() / std::clamp(kFloats / columns, fewest, kMostRows), kTileRows);
+// Into how many groups columns go when that costs nothing. A group of b then stays in the second-level cache.
+int64_t free_groups(int64_t columns) { return std::max<int64_t>(columns / 192, 1); }
+
+// Strips of about 12 KB, if that is not too few rows.
+Split strips_of(Range rows, int64_t columns) {
+  constexpr int64_t kFloats = 3 * 1024, kMostRows = 192;
+  return Split::into(rows, rows.size() / std::clamp(kFloats / columns, kFewestRows, kMostRows), kTileRows);
 }
 
 // grad += the sum of the chunks' products, each of them stored as Packed is.
@@ -125,12 +136,17 @@ Packed pack(Strided b, int64_t depth, int64_t columns, float* memory, Workspace&
       const Range panel = panels[index];
       const Output to{memory + panel.begin * depth, kPanel};
       if (panel.size() < kPanel) std::fill_n(to.data, depth * kPanel, 0.F);
-      for (int64_t k = 0; k < depth; ++k) {
-        const float* from = b.from(k, panel.begin).data;
-        if (b.column_stride == 1) {
-          for_each_vector({0, panel.size()}, [&](int64_t j, auto lanes) { store(lanes.load(from + j), to[k] + j); });
-        } else {
-          for (int64_t j = 0; j < panel.size(); ++j) to[k][j] = from[j * b.column_stride];
+      if (b.column_stride == 1) {
+        for (int64_t k = 0; k < depth; ++k) {
+          const float* from = b.from(k, panel.begin).data;
+          for_each_vector({0, panel.size()}, [=](int64_t j, auto lanes) { store(lanes.load(from + j), to[k] + j); });
+        }
+        continue;
+      }
+      for (int64_t first = 0; first < depth; first += kDepthBlock) {
+        for (int64_t j = 0; j < panel.size(); ++j) {
+          const float* from = b.from(0, panel.begin + j).data;
+          for (int64_t k = first; k < std::min(first + kDepthBlock, depth); ++k) to[k][j] = from[k * b.row_stride];
         }
       }
     }
@@ -142,38 +158,43 @@ void multiply(const Product& product, Lookahead& ahead) {
   // A b that outgrows the second-level cache is asked for one block ahead.
   const bool large = product.b.depth * product.b.columns > 32 * 1024;
   const Split blocks = Split::into({0, product.b.depth}, ceil_div(product.b.depth, kDepthBlock));
-  Lookahead next_panel(ceil_div(product.rows, kTileRows));
+  const int64_t wanted_step = large ? ceil_div<int64_t>(kPanel * sizeof(float), ceil_div(product.rows, kTileRows)) : 0;
   for (int64_t column = product.columns.begin; column < product.columns.end; column += kPanel) {
     const Input b = product.b.panel(column);
     const Output c = product.c.from(0, column - product.columns.begin);
     Input addend = product.addend.from(0, column - product.columns.begin);
     for (int64_t k = 0; k < product.b.depth; k += blocks.step, addend = c) {
       const int64_t depth = std::min(blocks.step, product.b.depth - k);
-      next_panel.restart();
-      if (large) next_panel.add(b, {k + depth, k + depth + blocks.step}, {0, kPanel});
+
       multiply_panel({.rows = product.rows,
                       .columns = std::min(kPanel, product.columns.end - column),
                       .depth = depth,
                       .a = product.a.from(0, k),
                       .b = b.from(k),
                       .c = c,
-                      .addend = addend},
-                     ahead, next_panel);
+                      .addend = addend,
+                      .wanted_step = wanted_step},
+                     ahead);
     }
   }
 }
 
-Split row_chunks(int64_t rows) { return Split::into({0, rows}, std::min(rows / kFewestRows, kTasks), kTileRows); }
+Split row_chunks(int64_t rows, int64_t shared_columns) {
+  return Split::into({0, rows}, std::min(rows / kFewestRows, kTasks / free_groups(shared_columns)), kTileRows);
+}
 
 void multiply(const TallProduct& product, Workspace& workspace) {
   const int64_t depth = product.b.depth, chunks = product.chunks.count();
-  // Every group of columns repeats the prologue, so columns are shared out only to keep threads from idling.
-  const Split groups = Split::into({0, product.b.columns}, ceil_div<int64_t>(workspace.threads(), chunks), kPanel);
+  // Every group of columns repeats the prologue, so then they are shared out only to keep threads from idling.
+  const int64_t wanted =
+      std::max(ceil_div<int64_t>(workspace.threads(), chunks), product.prologue ? 1 : free_groups(product.b.columns));
+  const Split groups = Split::into({0, product.b.columns}, wanted,
+                                   product.b.columns / wanted > kColumnGroup * 2 ? kColumnGroup : kPanel);
 
   workspace.for_each(chunks * groups.count(), [&](int64_t task, Workspace& own) {
     const int64_t chunk = task / groups.count();
     const Range columns = groups[task % groups.count()];
-    const Split strips = strips_of(product.chunks[chunk], std::max(depth, product.b.columns), kFewestRows);
+    const Split strips = strips_of(product.chunks[chunk], std::max(depth, columns.size()));
     Scratch scratch(own);
     const Output tile = product.prologue ? scratch.tile(strips.step, depth) : Output{};
     Lookahead ahead;
@@ -184,7 +205,7 @@ void multiply(const TallProduct& product, Workspace& workspace) {
       if (product.addend.stride != 0) ahead.add(product.addend, next, columns);
       ahead.add(product.streams, next, {0, depth});
       if (product.prologue) {
-        product.prologue(rows, tile, ahead);
+        product.prologue(rows, tile);
       } else if (product.a.column_stride == 1) {
         ahead.add(Input{product.a.data, product.a.row_stride}, next, {0, depth});
       }
@@ -199,7 +220,7 @@ void multiply(const TallProduct& product, Workspace& workspace) {
                   .c = product.c.from(rows.begin, piece.begin),
                   .addend = product.addend.from(rows.begin, piece.begin)},
                  ahead);
-        if (product.epilogue) product.epilogue(chunk, rows, piece, ahead);
+        if (product.epilogue) product.epilogue(chunk, rows, piece);
       }
     }
   });
@@ -209,7 +230,7 @@ GradientPlan::GradientPlan(int64_t rows, int64_t narrow_columns, int64_t wide_co
     : narrow_columns(narrow_columns), wide_columns(wide_columns) {
   // Each chunk writes a whole gradient, so it should have many more rows than that. Groups make up the tasks.
   const int64_t most_chunks = std::clamp<int64_t>(rows / (4 * narrow_columns), 1, kTasks);
-  const int64_t groups_wanted = whole_rows ? 1 : std::max(ceil_div(kTasks, most_chunks), wide_columns / 144);
+  const int64_t groups_wanted = whole_rows ? 1 : std::max(ceil_div(kTasks, most_chunks), wide_columns / kWidestGroup);
   groups = Split::into({0, wide_columns}, groups_wanted, kColumnGroup);
   chunks = Split::into({0, rows}, std::min(most_chunks, ceil_div(kTasks, groups.count())), kTileRows);
 }
@@ -223,13 +244,13 @@ void multiply(const WeightGradient& gradient, Workspace& workspace) {
   workspace.for_each(gradient.plan.chunks.count() * groups, [&](int64_t task, Workspace& own) {
     const int64_t chunk = task / groups;
     const Range columns = gradient.plan.groups[task % groups];
-    const Split strips = strips_of(gradient.plan.chunks[chunk], columns.size(), kFewestRows);
+    const Split strips = strips_of(gradient.plan.chunks[chunk], columns.size());
     Scratch scratch(own);
     const Output wide_tile = scratch.tile(strips.step, columns.size());
     const Output narrow_tile = gradient.narrow_prologue ? scratch.tile(strips.step, narrow) : Output{};
     float* sums = partial + chunk * size;
     std::fill_n(sums + columns.begin * narrow, Packed::size(narrow, columns.size()), 0.F);
-    Lookahead ahead, nothing;
+    Lookahead ahead;
     for (int64_t strip = 0; strip < strips.count(); ++strip) {
       const Range rows = strips[strip];
       ahead.restart();
@@ -237,7 +258,7 @@ void multiply(const WeightGradient& gradient, Workspace& workspace) {
       ahead.add(gradient.narrow, strips[strip + 1], {0, narrow});
       gradient.wide_prologue({chunk, rows, columns, wide_tile}, ahead);
       if (gradient.grad == nullptr) continue;
-      if (gradient.narrow_prologue) gradient.narrow_prologue(rows, narrow_tile, ahead);
+      if (gradient.narrow_prologue) gradient.narrow_prologue(rows, narrow_tile);
       const Strided a = Strided::of(narrow_tile ? narrow_tile : gradient.narrow.from(rows.begin)).transposed();
       for (int64_t column = columns.begin; column < columns.end; column += kPanel) {
         const Output c{sums + column * narrow, kPanel};
@@ -248,7 +269,7 @@ void multiply(const WeightGradient& gradient, Workspace& workspace) {
                         .b = wide_tile.from(0, column - columns.begin),
                         .c = c,
                         .addend = c},
-                       ahead, nothing);
+                       ahead);
       }
     }
   });
@@ -266,6 +287,23 @@ float dot(const float* a, const float* b, int64_t count) {
   Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
   for_each_vector({at, count}, [&](int64_t i, auto lanes) { sum = MulAdd(lanes.load(a + i), lanes.load(b + i), sum); });
   return sum_of_lanes(sum);
+}
+
+void add_rows(Input x, Input factors, int64_t rows, float* y, int64_t count) {
+  constexpr int kAtOnce = 4;
+  int64_t row = 0;
+  for (; row + kAtOnce <= rows; row += kAtOnce) {
+    Vector factor[kAtOnce];
+    EFFNET_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) factor[i] = splat(*factors[row + i]);
+    for_each_vector({0, count}, [&](int64_t c, auto lanes) {
+      Vector sum = lanes.load(y + c);
+      EFFNET_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) sum = MulAdd(factor[i], lanes.load(x[row + i] + c), sum);
+      lanes.store(sum, y + c);
+    });
+  }
+  for (; row < rows; ++row) add_scaled(*factors[row], x[row], y, count);
 }
 
 void add_scaled(float factor, const float* x, float* y, int64_t count) {

@@ -18,6 +18,8 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kPanel = 3 * kLanes;
 constexpr int64_t kTileRows = kRegisters / 4;
+// Fewer rows than this do not pay for fetching a panel.
+constexpr int64_t kFewestRows = 48;
 // Tasks share columns in multiples of this: whole panels and whole cache lines. EfficientNet widens a multiple of 8
 // channels sixfold, so it divides those evenly.
 constexpr int64_t kColumnGroup = 48;
@@ -65,19 +67,19 @@ struct Product {
 
 void multiply(const Product& product, Lookahead& ahead);
 
-// The chunks of rows that tasks take.
-Split row_chunks(int64_t rows);
+// The chunks of rows that tasks take. Without a prologue to repeat, tasks also share out the columns if they are many.
+Split row_chunks(int64_t rows, int64_t shared_columns = 0);
 
 // A product with many rows, on all threads.
 struct TallProduct {
   Split chunks;
   Strided a;  // or, in its place, a prologue that writes these rows of a into a tile:
-  Callback<void(Range rows, Output tile, Lookahead&)> prologue;
+  Callback<void(Range rows, Output tile)> prologue;
   Packed b;
   Output c;
   Input addend;
-  Callback<void(int64_t chunk, Range rows, Range columns, Lookahead&)> epilogue;  // may be null
-  Streams streams;                                                                // what the prologue reads
+  Callback<void(int64_t chunk, Range rows, Range columns)> epilogue;  // may be null
+  Streams streams;  // what the prologue reads, unless it streams for itself
 };
 
 void multiply(const TallProduct& product, Workspace& workspace);
@@ -102,7 +104,7 @@ struct WeightGradient {
 
   GradientPlan plan;
   Input narrow;  // or, in its place:
-  Callback<void(Range rows, Output tile, Lookahead&)> narrow_prologue;
+  Callback<void(Range rows, Output tile)> narrow_prologue;
   Callback<void(const Strip&, Lookahead&)> wide_prologue;  // fills the tile
   Streams streams;                                         // those as wide as `wide` that the prologue touches
   float* grad;                                             // added to; if null, only the prologues run
@@ -113,6 +115,8 @@ void multiply(const WeightGradient& gradient, Workspace& workspace);
 
 // For products with a single row, where packing would cost more than it saves.
 float dot(const float* a, const float* b, int64_t count);
+// y += the sum over i of factors[i][0] x[i]
+void add_rows(Input x, Input factors, int64_t rows, float* y, int64_t count);
 // y += factor x
 void add_scaled(float factor, const float* x, float* y, int64_t count);
 

@@ -2,16 +2,13 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
-
 void multiply_and_settle(TallProduct product, const Norm& norm, Workspace& workspace) {
   Scratch scratch(workspace);
-  const Statistics statistics(norm, product.chunks.count(), scratch);
-  const auto add = [&](int64_t chunk, Range rows, Range columns, Lookahead& ahead) {
-    statistics.add(chunk, product.c, rows, columns, ahead);
-  };
-  product.epilogue = add;
+  const Statistics statistics(norm.channels, product.chunks.count(), scratch);
+  const auto add = [&](int64_t chunk, Range rows, Range columns) { statistics.add(chunk, product.c, rows, columns); };
+  if (norm.use_batch) product.epilogue = add;
   multiply(product, workspace);
-  statistics.settle(workspace);
+  statistics.settle(norm, workspace);
 }
 
 Split stream_chunks(Extent extent) {
@@ -19,48 +16,38 @@ Split stream_chunks(Extent extent) {
   return Split::into({0, extent.rows()}, std::min(extent.size() / kFewestFloats, kTasks));
 }
 
-void for_each_strip(Extent extent, const Streams& streams, Workspace& workspace,
-                    Callback<void(const SampleStrip&, Lookahead&)> visit) {
-  constexpr int64_t kFloats = 2048, kFewestRows = 16;
+void for_each_strip(Extent extent, Workspace& workspace, Callback<void(const SampleStrip&)> visit) {
+  constexpr int64_t kFloats = 1024, kShortest = 16;
   const Split chunks = stream_chunks(extent);
   workspace.for_each(chunks.count(), [&](int64_t chunk, Workspace& /*own*/) {
-    const Split strips{chunks[chunk], std::max(kFloats / extent.channels, kFewestRows)};
-    Lookahead ahead;
-    for (int64_t strip = 0; strip < strips.count(); ++strip) {
-      ahead.restart();
-      ahead.add(streams, strips[strip + 1], {0, extent.channels});
-      for_each_sample(strips[strip], extent.pixels, [&](int64_t sample, Range rows) {
-        visit({chunk, sample, rows}, ahead);
-      });
-    }
+    for_each_sample(chunks[chunk], extent.pixels, [&](int64_t sample, Range rows) {
+      const int64_t strips = ceil_div(rows.size(), std::max(kFloats / extent.channels, kShortest));
+      for (const Range strip : Split::into(rows, strips)) visit({chunk, sample, strip});
+    });
   });
 }
 
 void settle_norm(const NormPass& pass, Workspace& workspace) {
   const Input x{pass.x, pass.extent.channels};
   Scratch scratch(workspace);
-  const Statistics statistics(pass.norm, stream_chunks(pass.extent).count(), scratch);
+  const Statistics statistics(pass.norm.channels, stream_chunks(pass.extent).count(), scratch);
   if (pass.norm.use_batch) {
-    for_each_strip(pass.extent, {x}, workspace, [&](const SampleStrip& strip, Lookahead& ahead) {
-      statistics.add(strip.chunk, x, strip.rows, {0, x.stride}, ahead);
+    for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
+      statistics.add(strip.chunk, x, strip.rows, {0, x.stride});
     });
   }
-  statistics.settle(workspace);
+  statistics.settle(pass.norm, workspace);
 }
 
 void apply_norm(const NormPass& pass, const float* skip, float* y, Workspace& workspace) {
   const int64_t channels = pass.extent.channels;
-  const Input all_x{pass.x, channels}, all_skip{skip, channels};
-  const Output all_y{y, channels};
-  for_each_strip(pass.extent, {all_x, all_skip, all_y}, workspace, [&](const SampleStrip& strip, Lookahead& ahead) {
+
+  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
     const Vector keep = splat(pass.keep != nullptr ? pass.keep[strip.sample] : 1);
-    const int64_t first = strip.rows.begin;
-    for_each_vector({0, channels}, [&](int64_t c, auto lanes) {
-      const Normalise z(pass.norm, c, lanes);
-      const Column x{all_x.from(first, c), lanes}, skipped{all_skip.from(first, c), lanes};
-      const Column out{all_y.from(first, c), lanes};
-      for_each_row(strip.rows.size(), ahead,
-                   [&](int64_t row) { out.set(row, MulAdd(keep, z(x[row]), skipped.rows ? skipped[row] : zero())); });
+    for_each_place(strip.rows, {0, channels}, [=, norm = pass.norm, x = pass.x](int64_t row, int64_t c, auto lanes) {
+      const int64_t at = row * channels + c;
+      const Vector z = Normalise(norm, c, lanes)(lanes.load(x + at));
+      lanes.store(MulAdd(keep, z, skip != nullptr ? lanes.load(skip + at) : zero()), y + at);
     });
   });
 }
@@ -71,28 +58,26 @@ void norm_backward(const NormPass& pass, const float* y_grad, float* x_grad, Wor
   const auto keep_of = [&](const SampleStrip& strip) { return pass.keep != nullptr ? pass.keep[strip.sample] : 1; };
 
   Scratch scratch(workspace);
-  const GradientStatistics statistics(pass.norm, stream_chunks(pass.extent).count(), scratch);
-  for_each_strip(pass.extent, {all_x, all_dy}, workspace, [&](const SampleStrip& strip, Lookahead& ahead) {
+  const GradientStatistics statistics(pass.norm.channels, stream_chunks(pass.extent).count(), scratch);
+  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
     const Vector keep = splat(keep_of(strip));
-    for_each_vector({0, channels}, [&](int64_t c, auto lanes) {
-      const Vector mean = lanes.load(pass.norm.mean() + c);
-      const Column x{all_x.from(strip.rows.begin, c), lanes}, dy{all_dy.from(strip.rows.begin, c), lanes};
-      GradientStatistics::Strip sums;
-      for_each_row(strip.rows.size(), ahead, [&](int64_t row) { sums.add(keep * dy[row], x[row] - mean); });
-      statistics.add(strip.chunk, c, sums);
+    const int64_t count = strip.rows.size();
+    for_each_vector({0, channels}, [=, means = pass.norm.mean()](int64_t c, auto lanes) {
+      const Vector mean = lanes.load(means + c);
+      const Stream x(all_x, strip.rows, c, lanes, /*whole_rows=*/true),
+          dy(all_dy, strip.rows, c, lanes, /*whole_rows=*/true);
+      const auto take = [&](int64_t row, ProductSums& sums) { sums.add(keep * dy[row], x[row] - mean); };
+      statistics.add(strip.chunk, c, sum_over_rows(count, take));
     });
   });
-  statistics.settle(pass.extent.rows(), workspace);
+  statistics.settle(pass.norm, pass.extent.rows(), workspace);
   if (x_grad == nullptr) return;
 
-  const Output all_dx{x_grad, channels};
-  for_each_strip(pass.extent, {all_x, all_dy, all_dx}, workspace, [&](const SampleStrip& strip, Lookahead& ahead) {
+  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
     const Vector keep = splat(keep_of(strip));
-    for_each_vector({0, channels}, [&](int64_t c, auto lanes) {
-      const RawGradient raw(pass.norm, c, lanes);
-      const Column x{all_x.from(strip.rows.begin, c), lanes}, dy{all_dy.from(strip.rows.begin, c), lanes};
-      const Column dx{all_dx.from(strip.rows.begin, c), lanes};
-      for_each_row(strip.rows.size(), ahead, [&](int64_t row) { dx.set(row, raw(keep * dy[row], x[row])); });
+    for_each_place(strip.rows, {0, channels}, [=, norm = pass.norm, x = pass.x](int64_t row, int64_t c, auto lanes) {
+      const int64_t at = row * channels + c;
+      lanes.store(RawGradient(norm, c, lanes)(keep * lanes.load(y_grad + at), lanes.load(x + at)), x_grad + at);
     });
   });
 }

@@ -39,8 +39,7 @@ struct SampleStrip {
 // The chunks of a pass that only streams.
 Split stream_chunks(Extent extent);
 // Visits all rows of a tensor on all threads.
-void for_each_strip(Extent extent, const Streams& streams, Workspace& workspace,
-                    Callback<void(const SampleStrip&, Lookahead&)> visit);
+void for_each_strip(Extent extent, Workspace& workspace, Callback<void(const SampleStrip&)> visit);
 
 // A batch norm between tensors, with stochastic depth's factor for each sample. `keep` is null for 1.
 struct NormPass {

@@ -10,7 +10,7 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 inline int64_t patch_size(const Window& window) { return int64_t{window.taps()} * window.channels; }
 
 // Writes these rows and columns of the patches into a tile of scratch memory.
-void gather_patches(const Window& window, const float* x, Range rows, Range columns, Output tile, Lookahead& ahead);
+void gather_patches(const Window& window, const float* x, Range rows, Range columns, Output tile);
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

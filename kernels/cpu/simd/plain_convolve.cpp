@@ -64,8 +64,8 @@ void convolve_to_input(const ConvolveBackward& args, Workspace& workspace) {
 void convolve_to_weight(const ConvolveBackward& args, Workspace& workspace) {
   const Window& w = args.window;
   const Input y_grad{args.y_grad, w.out_channels};
-  const auto gather = [&](const WeightGradient::Strip& strip, Lookahead& ahead) {
-    gather_patches(w, args.x, strip.rows, strip.columns, strip.tile, ahead);
+  const auto gather = [&](const WeightGradient::Strip& strip, Lookahead& /*ahead*/) {
+    gather_patches(w, args.x, strip.rows, strip.columns, strip.tile);
   };
   multiply({.plan = GradientPlan(w.output().rows(), w.out_channels, patch_size(w)),
             .narrow = y_grad,
@@ -102,9 +102,7 @@ void Plain::matmul(const Matmul& args) {
 
 void Plain::convolve(const Convolve& args) {
   const Window& w = args.window;
-  const auto gather = [&](Range rows, Output tile, Lookahead& ahead) {
-    gather_patches(w, args.x, rows, {0, patch_size(w)}, tile, ahead);
-  };
+  const auto gather = [&](Range rows, Output tile) { gather_patches(w, args.x, rows, {0, patch_size(w)}, tile); };
   Scratch scratch(workspace_);
   TallProduct product{.chunks = row_chunks(w.output().rows()),
                       .a = {args.x, w.channels, 1},
@@ -135,11 +133,13 @@ void Plain::depthwise(const Convolve& args) {
   if (!has_fast_depthwise(w)) return reference::Plain::depthwise(args);
   const Input x{args.x, w.channels};
   const Output y{args.y, w.channels};
-  const auto read = [&](const Line& line, Lookahead& ahead) { read_line(x, line, ahead); };
-  const auto write = [&](const Line& line, Lookahead& ahead) { write_line(line, y, ahead); };
-  const DepthwiseTasks tasks(w, w.out_height);
+  const auto read = [&](const Line& line) { read_line(x, line); };
+  const auto write = [&](const Line& line) { write_line(line, y); };
+  const DepthwiseTasks tasks = DepthwiseTasks::of(w, w.out_height);
+  Scratch scratch(workspace_);
+  const float* filter = pack_filter(w, args.weight, scratch);
   workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
-    slide(DepthwiseForward{w, args.weight, read, write, {x}, {y}}, tasks[index], own);
+    slide(DepthwiseForward{w, filter, read, write, y}, tasks[index], own);
   });
 }
 
@@ -148,18 +148,18 @@ void Plain::depthwise_backward(const ConvolveBackward& args) {
   if (!has_fast_depthwise(w)) return reference::Plain::depthwise_backward(args);
   const Input x{args.weight_grad != nullptr ? args.x : nullptr, w.channels}, y_grad{args.y_grad, w.channels};
   const Output x_grad{args.x_grad, w.channels};
-  const auto read_y_grad = [&](const Line& line, Lookahead& ahead) { read_line(y_grad, line, ahead); };
-  const auto read_x = [&](const Line& line, Lookahead& ahead) {
-    if (x) read_line(x, line, ahead);
+  const auto read_y_grad = [&](const Line& line) { read_line(y_grad, line); };
+  const auto read_x = [&](const Line& line) {
+    if (x) read_line(x, line);
   };
-  const auto write_x_grad = [&](const Line& line, Lookahead& ahead) {
-    if (x_grad) write_line(line, x_grad, ahead);
+  const auto write_x_grad = [&](const Line& line) {
+    if (x_grad) write_line(line, x_grad);
   };
-  const DepthwiseTasks tasks(w, w.height);
+  const DepthwiseTasks tasks = DepthwiseTasks::of(w, w.height);
   Scratch scratch(workspace_);
   const Sums sums(tasks.chunks.count(), w.taps(), w.channels, scratch);
-  const DepthwiseBackward pass{w,           args.weight, read_y_grad,        read_x, write_x_grad,
-                               {x, x_grad}, {y_grad},    x ? &sums : nullptr};
+  const DepthwiseBackward pass{
+      w, pack_filter(w, args.weight, scratch), read_y_grad, read_x, write_x_grad, {}, x_grad, x ? &sums : nullptr};
   workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) { slide(pass, tasks[index], own); });
   if (args.weight_grad == nullptr) return;
   fill(args.weight_grad, w.taps() * w.channels, 0);

@@ -78,7 +78,7 @@ template <Binary kOp>
 void reduce_rows(Input x, int64_t rows, Range columns, float* y) {
   constexpr int64_t kBlock = 16;
   for (int64_t first = 0; first < rows; first += kBlock) {
-    for_each_vector(columns, [&](int64_t c, auto lanes) {
+    for_each_vector(columns, [=](int64_t c, auto lanes) {
       const Column values{x.from(first, c), lanes};
       Vector total = values[0];
       for (int64_t row = 1; row < std::min(kBlock, rows - first); ++row) total = combine<kOp>(total, values[row]);

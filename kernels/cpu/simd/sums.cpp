@@ -3,44 +3,49 @@
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 
-void take_means(const Sums& sums, Range slots, int64_t count, int64_t channels, float* means) {
-  for_each_vector({0, channels}, [&](int64_t c, auto lanes) {
-    Vector sum = zero();
-    for (int64_t slot = slots.begin; slot < slots.end; ++slot) sum += load(sums.at(slot, 0, c));
-    lanes.store(sum / splat(count), means + c);
+void Statistics::add(int64_t chunk, Input x, Range rows, Range channels) const {
+  for_each_vector(channels, [=, *this](int64_t c, auto lanes) {
+    add(chunk, c, Column{x.from(rows.begin, c), lanes}, rows.size(), [](int64_t /*row*/, Vector /*value*/) {});
   });
 }
 
-void Statistics::add(int64_t chunk, Input x, Range rows, Range channels, Lookahead& ahead) const {
-  for_each_vector(channels, [&](int64_t c, auto lanes) {
-    add(chunk, c, Column{x.from(rows.begin, c), lanes}, rows.size(), ahead);
-  });
-}
-
-void Statistics::settle(Workspace& workspace) const {
-  workspace.for_each_range(norm_.channels, kChannelsPerTask, [&](Range channels) {
-    for (int64_t c = channels.begin; c < channels.end; ++c) {
-      // Every chunk's sums move to the first one's pivot.
-      Moments moments{.pivot = norm_.use_batch ? *sums_.at(0, kPivot, c) : 0};
-      for (int64_t chunk = 0; chunk < sums_.slots(); ++chunk) {
-        const double count = *sums_.at(chunk, kCount, c), sum = *sums_.at(chunk, kSum, c);
-        const double offset = *sums_.at(chunk, kPivot, c) - moments.pivot;
-        moments.count += count;
-        moments.sum += sum + count * offset;
-        moments.sum_of_squares += *sums_.at(chunk, kSquares, c) + offset * (2 * sum + count * offset);
+void Statistics::settle(const Norm& norm, Workspace& workspace) const {
+  workspace.for_each_range(norm.channels, kChannelsPerTask, [&](Range channels) {
+    // Every chunk's sums move to the first one's pivot.
+    double counts[kChannelsPerTask] = {}, sums[kChannelsPerTask] = {}, squares[kChannelsPerTask] = {};
+    const float* pivots = sums_.at(0, kPivot, channels.begin);
+    for (int64_t chunk = 0; norm.use_batch && chunk < sums_.slots(); ++chunk) {
+      const Input own = sums_.of_slot(chunk).from(0, channels.begin);
+#pragma omp simd
+      for (int64_t i = 0; i < channels.size(); ++i) {
+        const double count = own[kCount][i], sum = own[kSum][i], offset = double{own[kPivot][i]} - pivots[i];
+        counts[i] += count;
+        sums[i] += sum + count * offset;
+        squares[i] += own[kSquares][i] + offset * (2 * sum + count * offset);
       }
-      settle_forward(norm_, c, moments);
+    }
+    for (int64_t i = 0; i < channels.size(); ++i) {
+      settle_forward(norm, channels.begin + i, {counts[i], pivots[i], sums[i], squares[i]});
     }
   });
 }
 
-void GradientStatistics::settle(int64_t rows, Workspace& workspace) const {
-  const Range all{0, sums_.slots()};
-  workspace.for_each_range(norm_.channels, kChannelsPerTask, [&](Range channels) {
+void GradientStatistics::settle(const Norm& norm, int64_t rows, Workspace& workspace) const {
+  workspace.for_each_range(norm.channels, kChannelsPerTask, [&](Range channels) {
+    const ColumnTotals sum(sums_.of_kind(0), sums_.slots(), channels),
+        centred_sum(sums_.of_kind(1), sums_.slots(), channels);
     for (int64_t c = channels.begin; c < channels.end; ++c) {
-      settle_backward(norm_, c, {static_cast<double>(rows), sums_.total(all, 0, c), sums_.total(all, 1, c)});
+      settle_backward(norm, c, {static_cast<double>(rows), sum[c], centred_sum[c]});
     }
   });
+}
+
+ColumnTotals::ColumnTotals(Input table, int64_t rows, Range channels) : first_(channels.begin) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* values = table[row] + channels.begin;
+#pragma omp simd
+    for (int64_t i = 0; i < channels.size(); ++i) totals_[i] += values[i];
+  }
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

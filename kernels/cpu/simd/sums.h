@@ -23,11 +23,10 @@ class Sums {
   HWY_INLINE void add(int64_t slot, int64_t kind, int64_t channel, Vector value) const {
     store(load(at(slot, kind, channel)) + value, at(slot, kind, channel));
   }
-  double total(Range slots, int64_t kind, int64_t channel) const {
-    double sum = 0;
-    for (int64_t slot = slots.begin; slot < slots.end; ++slot) sum += *at(slot, kind, channel);
-    return sum;
-  }
+  // The sums of one slot, with a row for each kind.
+  Input of_slot(int64_t slot) const { return {at(slot, 0, 0), stride_}; }
+  // One kind of sum, with a row for each slot.
+  Input of_kind(int64_t kind) const { return {at(0, kind, 0), kinds_ * stride_}; }
 
  private:
   int64_t slots_, kinds_, stride_;
@@ -52,81 +51,97 @@ class SampleSums : public Sums {
   int64_t step_;
 };
 
-// means[channel] = the first kind of sum over `slots`, divided by `count`.
-void take_means(const Sums& sums, Range slots, int64_t count, int64_t channels, float* means);
+// The sums of u and of u v. Both directions of batch norm need such a pair.
+struct ProductSums {
+  Vector sum, products;
 
-// What settles a norm forward. Each chunk sums about a pivot of its own: the mean of its first strip.
+  // Spelled out, because a constructor that the compiler writes is not compiled for the instruction set.
+  HWY_INLINE ProductSums() : sum(zero()), products(zero()) {}
+  HWY_INLINE void add(Vector u, Vector v) {
+    sum += u;
+    products = MulAdd(u, v, products);
+  }
+};
+
+// Calls visit(row, sums) for each row. Even and odd rows have sums of their own, so that an addition need not wait for
+// the one before.
+template <class Visit>
+HWY_INLINE ProductSums sum_over_rows(int64_t rows, Visit visit) {
+  ProductSums even, odd;
+  int64_t row = 0;
+  for (; row + 1 < rows; row += 2) {
+    visit(row, even);
+    visit(row + 1, odd);
+  }
+  if (row < rows) visit(row, even);
+  even.sum += odd.sum;
+  even.products += odd.products;
+  return even;
+}
+
+// What settles a norm forward. Each chunk sums about a pivot of its own: the mean of its first rows.
 class Statistics {
  public:
-  Statistics(const Norm& norm, int64_t chunks, Scratch& scratch)
-      : norm_(norm), sums_(norm.use_batch ? chunks : 0, kKinds, norm.channels, scratch) {}
+  Statistics(int64_t channels, int64_t chunks, Scratch& scratch) : sums_(chunks, kKinds, channels, scratch) {}
 
-  template <class Values>
-  HWY_INLINE void add(int64_t chunk, int64_t channel, Values x, int64_t rows, Lookahead& ahead) const {
-    if (!norm_.use_batch) return;
+  // Adds a column of `rows` vectors, and shows each to copy(row, value) on the way.
+  template <class Values, class Copy>
+  HWY_INLINE void add(int64_t chunk, int64_t channel, Values x, int64_t rows, Copy copy) const {
     if (*sums_.at(chunk, kCount, channel) == 0) {
+      const int64_t first_rows = std::min<int64_t>(rows, 16);
       Vector sum = zero();
-      for (int64_t row = 0; row < rows; ++row) sum += x[row];
-      sums_.add(chunk, kPivot, channel, sum / splat(rows));
+      for (int64_t row = 0; row < first_rows; ++row) sum += x[row];
+      sums_.add(chunk, kPivot, channel, sum / splat(first_rows));
     }
-    // Two rows at a time, so that an addition need not wait for the one before.
     const Vector pivot = load(sums_.at(chunk, kPivot, channel));
-    const Vector odd_one = rows % 2 != 0 ? x[rows - 1] - pivot : zero();
-    Vector sum[2] = {odd_one, zero()}, squares[2] = {odd_one * odd_one, zero()};
-    for_each_row(rows / 2, ahead, [&](int64_t pair) {
-      EFFNET_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        const Vector centred = x[2 * pair + i] - pivot;
-        sum[i] += centred;
-        squares[i] = MulAdd(centred, centred, squares[i]);
-      }
+    const ProductSums strip = sum_over_rows(rows, [&](int64_t row, ProductSums& sums) {
+      const Vector value = x[row], centred = value - pivot;
+      copy(row, value);
+      sums.add(centred, centred);
     });
     sums_.add(chunk, kCount, channel, splat(rows));
-    sums_.add(chunk, kSum, channel, sum[0] + sum[1]);
-    sums_.add(chunk, kSquares, channel, squares[0] + squares[1]);
+    sums_.add(chunk, kSum, channel, strip.sum);
+    sums_.add(chunk, kSquares, channel, strip.products);
   }
   // `x` is the whole tensor.
-  void add(int64_t chunk, Input x, Range rows, Range channels, Lookahead& ahead) const;
+  void add(int64_t chunk, Input x, Range rows, Range channels) const;
 
-  void settle(Workspace& workspace) const;
+  void settle(const Norm& norm, Workspace& workspace) const;
 
  private:
   enum Kind { kCount, kPivot, kSum, kSquares, kKinds };
 
-  Norm norm_;
   Sums sums_;
 };
 
 // What settles a norm backward: the sums of g and of g (x - mean).
 class GradientStatistics {
  public:
-  struct Strip {
-    Vector sum, centred_sum;
+  GradientStatistics(int64_t channels, int64_t chunks, Scratch& scratch) : sums_(chunks, 2, channels, scratch) {}
 
-    // Spelled out, because a constructor that the compiler writes is not compiled for the instruction set.
-    HWY_INLINE Strip() : sum(zero()), centred_sum(zero()) {}
-    HWY_INLINE void add(Vector g, Vector centred) {
-      sum += g;
-      centred_sum = MulAdd(g, centred, centred_sum);
-    }
-  };
-
-  GradientStatistics(const Norm& norm, int64_t chunks, Scratch& scratch)
-      : norm_(norm), sums_(chunks, 2, norm.channels, scratch) {}
-
-  HWY_INLINE void add(int64_t chunk, int64_t channel, const Strip& strip) const {
+  HWY_INLINE void add(int64_t chunk, int64_t channel, const ProductSums& strip) const {
     sums_.add(chunk, 0, channel, strip.sum);
-    sums_.add(chunk, 1, channel, strip.centred_sum);
+    sums_.add(chunk, 1, channel, strip.products);
   }
-  void settle(int64_t rows, Workspace& workspace) const;
+  void settle(const Norm& norm, int64_t rows, Workspace& workspace) const;
 
  private:
-  Norm norm_;
   Sums sums_;
 };
 
 // How many channels make a task where each takes only scalar arithmetic.
 constexpr int64_t kChannelsPerTask = 64;
+
+// The sums, in fp64, down the columns of one such task.
+class ColumnTotals {
+ public:
+  ColumnTotals(Input table, int64_t rows, Range channels);
+  double operator[](int64_t channel) const { return totals_[channel - first_]; }
+
+ private:
+  int64_t first_;
+  double totals_[kChannelsPerTask] = {};
+};
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

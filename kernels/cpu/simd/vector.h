@@ -58,12 +58,22 @@ struct FirstLanes {
 };
 
 // Calls visit(first column, lanes) for each vector. The number of columns is promised to be a multiple of `kMultiple`.
+// A vector store may alias anything, so `visit` should capture by value: what it reaches by reference is read again
+// after every store.
 template <int64_t kMultiple = 1, class Visit>
-HWY_INLINE void for_each_vector(Range columns, const Visit& visit) {
+HWY_INLINE void for_each_vector(Range columns, Visit visit) {
   int64_t column = columns.begin;
   for (; column + kLanes <= columns.end; column += kLanes) visit(column, AllLanes{});
   if constexpr (kMultiple % kLanes != 0) {
     if (column < columns.end) visit(column, FirstLanes{columns.end - column});
+  }
+}
+
+// Calls visit(row, column, lanes) in the order of memory. This suits loops with no sums to keep in registers.
+template <int64_t kMultiple = 1, class Visit>
+HWY_INLINE void for_each_place(Range rows, Range columns, Visit visit) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for_each_vector<kMultiple>(columns, [&](int64_t column, auto lanes) { visit(row, column, lanes); });
   }
 }
 
@@ -81,15 +91,30 @@ Column(Rows<T>) -> Column<T>;
 template <class T, class Lanes>
 Column(Rows<T>, Lanes) -> Column<T, Lanes>;
 
-// Calls visit(row) for each row below `count`, and keeps the lookahead going.
-template <class Visit>
-HWY_INLINE void for_each_row(int64_t count, Lookahead& ahead, const Visit& visit) {
-  constexpr int64_t kRowsPerStep = 16;
-  for (int64_t row = 0; row < count;) {
-    ahead.step();
-    for (const int64_t end = std::min(row + kRowsPerStep, count); row < end; ++row) visit(row);
+// Tasks take whole rows of tensors that are no wider than this, and otherwise groups of about this many columns.
+constexpr int64_t kWidestGroup = 144;
+
+// A column of a strip that comes from memory. Each read also asks for a vector's worth of the next strip: SiLU takes
+// about as long as memory does to deliver that, so a loop that activates keeps just the right pace.
+template <class Lanes>
+class Stream {
+ public:
+  // Whole rows are asked for in the order of memory, which delivers them faster so.
+  HWY_INLINE Stream(Input tensor, Range rows, int64_t column, Lanes lanes, bool whole_rows)
+      : column_{tensor.from(rows.begin, column), lanes},
+        next_(reinterpret_cast<uintptr_t>(tensor[rows.end]) + column * (whole_rows ? rows.size() : 1) * sizeof(float)),
+        step_((whole_rows ? kLanes : tensor.stride) * sizeof(float)) {}
+
+  HWY_INLINE Vector operator[](int64_t row) const {
+    prefetch(next_ + row * step_);
+    return column_[row];
   }
-}
+
+ private:
+  Column<const float, Lanes> column_;
+  uintptr_t next_;
+  int64_t step_;
+};
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -139,6 +139,8 @@ __global__ void __launch_bounds__(kWarpLanes* Tile::kMostWarps, 1)
     }
 
     const auto after_product = [&] { recycle_previous_stage_if(copies_late); };
+    // A sample's last tile is often nearly empty: 14 x 14 pixels leave 4 rows.
+    // NOLINTNEXTLINE(bugprone-branch-clone): the branches are equal only for tiles of 16 rows
     if (kPerSample && kRows > 16 && rows_left <= 16) {
       mine.template compute<1>(stage, rows_left, tile == 0, after_product);
     } else {

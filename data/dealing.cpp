@@ -78,18 +78,19 @@ std::vector<std::vector<int>> deal_folds(const Dataset& set, std::span<const int
   std::vector<std::vector<int>> folds(count), counts(count, std::vector<int>(totals.size()));
   std::vector<DealtGroup> dealt = shuffled_groups(set, groups, pool, random);
   sort_by_size(dealt);
+  std::reverse(dealt.begin(), dealt.end());
   // The largest first, each to the fold that has the least of its classes, or of equals to the smallest.
-  for (auto group = dealt.rbegin(); group != dealt.rend(); ++group) {
+  for (const DealtGroup& group : dealt) {
     std::vector<std::pair<double, size_t>> loads;
     for (int fold = 0; fold < count; ++fold) {
       double load = 0;
-      for (const auto& [label, size] : group->counts)
+      for (const auto& [label, size] : group.counts)
         load += static_cast<double>(counts[fold][label]) * size / totals[label];
       loads.emplace_back(load, folds[fold].size());
     }
     const auto fold = std::min_element(loads.begin(), loads.end()) - loads.begin();
-    folds[fold].insert(folds[fold].end(), group->samples.begin(), group->samples.end());
-    for (const auto& [label, size] : group->counts) counts[fold][label] += size;
+    folds[fold].insert(folds[fold].end(), group.samples.begin(), group.samples.end());
+    for (const auto& [label, size] : group.counts) counts[fold][label] += size;
   }
   for (std::vector<int>& fold : folds) std::sort(fold.begin(), fold.end());
   return folds;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <queue>
 #include <set>
 
 #include "effnet/data/listing.h"
@@ -55,8 +56,8 @@ class FolderReader {
   FolderTree read(const fs::path& root) {
     FolderTree tree;
     enter(root, tree);
-    for (size_t i = 0; i < links_.size(); ++i) {
-      const auto [path, node] = links_[i];
+    for (; !links_.empty(); links_.pop()) {
+      const auto [path, node] = links_.front();
       const fs::path target = fs::canonical(path), parent = fs::canonical(path.parent_path());
       const bool leads_up =
           std::mismatch(target.begin(), target.end(), parent.begin(), parent.end()).first == target.end();
@@ -89,7 +90,7 @@ class FolderReader {
     std::sort(tree.folders.begin(), tree.folders.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
     for (FolderTree& folder : tree.folders) {
       if (fs::is_symlink(path / folder.name)) {
-        links_.emplace_back(path / folder.name, &folder);
+        links_.emplace(path / folder.name, &folder);
       } else {
         enter(path / folder.name, folder);
       }
@@ -103,7 +104,7 @@ class FolderReader {
   }
 
   std::set<fs::path> entered_;
-  std::vector<std::pair<fs::path, FolderTree*>> links_;
+  std::queue<std::pair<fs::path, FolderTree*>> links_;
   int other_files_ = 0;
 };
 

@@ -58,8 +58,9 @@ ResizeTaps taps_for(ResizeAxis axis, Interpolation interpolation) {
   std::vector<double> weights(taps.stride);
   for (int i = 0; i < axis.kept; ++i) {
     const double centre = (axis.skipped + i + 0.5) * scale;
-    const int first = std::max(static_cast<int>(centre - radius + 0.5), 0);
-    const int count = std::min(std::min(static_cast<int>(centre + radius + 0.5), axis.from) - first, taps.stride);
+    const int first = std::max(static_cast<int>(std::floor(centre - radius + 0.5)), 0);
+    const int count =
+        std::min(std::min(static_cast<int>(std::floor(centre + radius + 0.5)), axis.from) - first, taps.stride);
     double sum = 0;
     for (int k = 0; k < count; ++k) {
       sum += weights[k] = filter_weight(interpolation, (first + k - centre + 0.5) * (1 / stretch));

@@ -1,2 +1,3 @@
 find_package(ZLIB REQUIRED)
-effnet_test(data effnet_data ZLIB::ZLIB)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+effnet_test(data effnet_data ZLIB::ZLIB PkgConfig::highway)

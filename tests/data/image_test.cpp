@@ -1,3 +1,4 @@
+#include <hwy/targets.h>
 #include <zlib.h>
 
 #include <map>
@@ -43,6 +44,45 @@ void check_cut_short(const DecodedReference& reference, size_t step) {
 
 std::string patched(std::string bytes, size_t at, std::string_view patch) {
   return bytes.replace(at, patch.size(), patch);
+}
+
+void check_grey_detection() {
+  const Image grey = pattern(5, 150, 1);
+  CHECK(decode_image(encode_png(to_rgb(grey))).image == grey);
+  for (const int place : {0, 3 * 70 + 1, 3 * 150 * 2 + 2, 3 * 150 * 5 - 1}) {
+    Image tinted = to_rgb(grey);
+    ++tinted.pixels[place];
+    CHECK(decode_image(encode_png(tinted)).image == tinted);
+  }
+}
+
+void check_resizes() {
+  const std::map<std::string, Interpolation> filters{{"nearest", Interpolation::nearest},
+                                                     {"bilinear", Interpolation::bilinear},
+                                                     {"bicubic", Interpolation::bicubic},
+                                                     {"lanczos", Interpolation::lanczos}};
+  const std::vector<CsvRow> rows = parse_csv(reference_file("resized.csv"));
+  REQUIRE(rows.size() == 56);
+  for (const CsvRow& row : rows) {
+    CAPTURE(row.number);
+    const Names& cells = row.cells;
+    const double crop = std::stod(cells[5]);
+    const Image image = fit_to_input(pattern(std::stoi(cells[1]), std::stoi(cells[2]), std::stoi(cells[3])),
+                                     {.size = std::stoi(cells[4]),
+                                      .fit = crop > 0 ? Fit::crop : Fit::squash,
+                                      .crop_fraction = crop,
+                                      .interpolation = filters.at(cells[0])});
+    CHECK(crc32(0, image.pixels.data(), image.pixels.size()) == std::stoul(cells[6]));
+  }
+}
+
+void on_each_instruction_set(void (*check)()) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    INFO(std::string(hwy::TargetName(target)));
+    hwy::SetSupportedTargetsForTest(target);
+    check();
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 }  // namespace
@@ -129,34 +169,8 @@ TEST_CASE("files are read by content, and errors name them") {
   CHECK_FALSE(looks_like_image(folder.write("README", "BMI and age of each patient")));
 }
 
-TEST_CASE("a colour image is grey only if every pixel is") {
-  const Image grey = pattern(5, 150, 1);
-  CHECK(decode_image(encode_png(to_rgb(grey))).image == grey);
-  for (const int place : {0, 3 * 70 + 1, 3 * 150 * 2 + 2, 3 * 150 * 5 - 1}) {
-    Image tinted = to_rgb(grey);
-    ++tinted.pixels[place];
-    CHECK(decode_image(encode_png(tinted)).image == tinted);
-  }
-}
+TEST_CASE("a colour image is grey only if every pixel is") { on_each_instruction_set(check_grey_detection); }
 
-TEST_CASE("resizing gives Pillow's bits, and cropping timm's") {
-  const std::map<std::string, Interpolation> filters{{"nearest", Interpolation::nearest},
-                                                     {"bilinear", Interpolation::bilinear},
-                                                     {"bicubic", Interpolation::bicubic},
-                                                     {"lanczos", Interpolation::lanczos}};
-  const std::vector<CsvRow> rows = parse_csv(reference_file("resized.csv"));
-  REQUIRE(rows.size() == 56);
-  for (const CsvRow& row : rows) {
-    CAPTURE(row.number);
-    const Names& cells = row.cells;
-    const double crop = std::stod(cells[5]);
-    const Image image = fit_to_input(pattern(std::stoi(cells[1]), std::stoi(cells[2]), std::stoi(cells[3])),
-                                     {.size = std::stoi(cells[4]),
-                                      .fit = crop > 0 ? Fit::crop : Fit::squash,
-                                      .crop_fraction = crop,
-                                      .interpolation = filters.at(cells[0])});
-    CHECK(crc32(0, image.pixels.data(), image.pixels.size()) == std::stoul(cells[6]));
-  }
-}
+TEST_CASE("resizing gives Pillow's bits, and cropping timm's") { on_each_instruction_set(check_resizes); }
 
 }  // namespace effnet::testing

@@ -1,0 +1,16 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_path(SVM_INCLUDE_DIR svm.h PATH_SUFFIXES libsvm REQUIRED)
+find_library(SVM_LIBRARY svm REQUIRED)
+
+effnet_library(classical *.cpp)
+target_include_directories(effnet_classical SYSTEM PRIVATE ${SVM_INCLUDE_DIR})
+target_link_libraries(effnet_classical PUBLIC effnet_tensor PRIVATE effnet_optim Eigen3::Eigen ${SVM_LIBRARY})
+
+find_path(XGBOOST_INCLUDE_DIR xgboost/c_api.h)
+find_library(XGBOOST_LIBRARY xgboost)
+option(EFFNET_XGBOOST "Fit gradient-boosted trees, where XGBoost is found" ON)
+if(EFFNET_XGBOOST AND XGBOOST_INCLUDE_DIR AND XGBOOST_LIBRARY)
+  target_include_directories(effnet_classical SYSTEM PRIVATE ${XGBOOST_INCLUDE_DIR})
+  target_link_libraries(effnet_classical PRIVATE ${XGBOOST_LIBRARY})
+  target_compile_definitions(effnet_classical PRIVATE EFFNET_HAS_XGBOOST)
+endif()

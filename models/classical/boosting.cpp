@@ -1,0 +1,169 @@
+// Gradient boosting: the logits start at the classes' log frequencies, and each round adds a tree for each logit that
+// takes a short Newton step on the cross-entropy. A leaf's value is
+//
+//   -rate (sum of its examples' gradients) / (sum of their curvatures + penalty)
+//
+// XGBoost grows the trees. They are then copied into the project's own, so that predicting needs no XGBoost.
+#include <fmt/core.h>
+
+#include <charconv>
+#include <sstream>
+
+#include "effnet/kernels/error.h"
+#include "effnet/kernels/formulas/loss.h"
+#include "effnet/kernels/system.h"
+#include "effnet/models/classical/tree.h"
+
+#ifdef EFFNET_HAS_XGBOOST
+#include <xgboost/c_api.h>
+#endif
+
+namespace effnet::classical {
+namespace {
+
+struct Boosting {
+  int depth;
+  double rate, penalty;
+  double least_curvature;  // of a leaf
+};
+
+#ifdef EFFNET_HAS_XGBOOST
+
+void check_xgboost(int status) {
+  if (status != 0) throw Error(fmt::format("XGBoost failed: {}", XGBGetLastError()));
+}
+
+template <class Number>
+Number number_after(std::string_view line, std::string_view mark) {
+  Number number{};
+  const size_t at = line.find(mark);
+  if (at == std::string_view::npos ||
+      std::from_chars(line.data() + at + mark.size(), line.data() + line.size(), number).ec != std::errc{}) {
+    throw Error(fmt::format("XGBoost described a tree in a way that is not known: {}", line));
+  }
+  return number;
+}
+
+// From XGBoost's text, which has a line a node: "0:[f2<0.5] yes=1,no=2,missing=1" or "1:leaf=0.25".
+Tree parse_tree(const char* text, int classes, int logit) {
+  Tree tree{classes};
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines >> std::ws, line);) {
+    const int node = number_after<int>(line, "");
+    if (node >= std::ssize(tree.nodes)) tree.resize(node + 1);
+    if (line.find("leaf=") != std::string::npos) {
+      tree.values_of(node)[logit] = number_after<float>(line, "leaf=");
+    } else {
+      tree.nodes[node] = {number_after<int>(line, "[f"), number_after<float>(line, "<"),
+                          number_after<int>(line, "yes="), number_after<int>(line, "no=")};
+    }
+  }
+  return tree;
+}
+
+class Booster {
+ public:
+  Booster(const Examples& examples, int outputs, const Boosting& boosting) {
+    void* handle = nullptr;
+    check_xgboost(XGDMatrixCreateFromMat_omp(examples.features.data(), examples.count(), examples.width(), NAN, &handle,
+                                             thread_count()));
+    matrix_.reset(handle);
+    void* const matrix = handle;
+    check_xgboost(XGBoosterCreate(&matrix, 1, &handle));
+    booster_.reset(handle);
+    // Histograms of 256 bins only save work where there are many more examples than bins.
+    set("tree_method", examples.count() > 4096 ? "hist" : "exact");
+    set("nthread", thread_count());
+    set("base_score", 0);
+    set("num_class", outputs > 1 ? outputs : 0);
+    set("max_depth", boosting.depth);
+    set("eta", boosting.rate);
+    set("lambda", boosting.penalty);
+    set("min_child_weight", boosting.least_curvature);
+  }
+
+  // The sum of the trees so far, [examples][outputs], until the next call.
+  const float* sums() {
+    constexpr int kRaw = 1;
+    bst_ulong size = 0;
+    const float* values = nullptr;
+    check_xgboost(XGBoosterPredict(booster_.get(), matrix_.get(), kRaw, 0, 0, &size, &values));
+    return values;
+  }
+
+  void add_trees(std::vector<float>& gradients, std::vector<float>& curvatures) {
+    check_xgboost(
+        XGBoosterBoostOneIter(booster_.get(), matrix_.get(), gradients.data(), curvatures.data(), gradients.size()));
+  }
+
+  std::span<const char*> tree_texts() {
+    bst_ulong count = 0;
+    const char** texts = nullptr;
+    check_xgboost(XGBoosterDumpModel(booster_.get(), "", 0, &count, &texts));
+    return {texts, count};
+  }
+
+ private:
+  template <class Value>
+  void set(const char* name, const Value& value) {
+    check_xgboost(XGBoosterSetParam(booster_.get(), name, fmt::format("{}", value).c_str()));
+  }
+
+  std::unique_ptr<void, int (*)(void*)> matrix_{nullptr, XGDMatrixFree}, booster_{nullptr, XGBoosterFree};
+};
+
+// XGBoost's threads add these up in fp64, in an order that depends on their number. Sums of multiples of 2^-28 are
+// exact, so the order does not matter.
+float summable(float value) { return std::round(value * 0x1p28F) * 0x1p-28F; }
+
+NamedTensors boost(const Examples& examples, const Settings& settings, const Boosting& boosting) {
+  // With two classes, the first logit stays as it starts.
+  const int classes = examples.classes, first = classes == 2 ? 1 : 0, outputs = classes - first;
+  Tree start{classes, {{}}};
+  for (const int count : examples.class_counts()) start.values.push_back(std::log(static_cast<float>(count)));
+
+  Booster booster(examples, outputs, boosting);
+  std::vector<float> gradients(int64_t{examples.count()} * outputs), curvatures = gradients, logits, p(classes);
+  for (int round = 0; round < settings.trees; ++round) {
+    const float* sums = booster.sums();
+    for (int64_t i = 0; i < examples.count(); ++i) {
+      logits = start.values;
+      for (int c = first; c < classes; ++c) logits[c] += *sums++;
+      kernels::softmax_row(logits.data(), p.data(), classes, kernels::OneLane{});
+      for (int c = first; c < classes; ++c) {
+        // Where all logits move at once their steps add up, so each takes half of its own.
+        const float curvature = (outputs > 1 ? 2 : 1) * p[c] * (1 - p[c]);
+        gradients[i * outputs + c - first] = summable(p[c] - (c == examples.labels[i] ? 1 : 0));
+        curvatures[i * outputs + c - first] = summable(curvature);
+      }
+    }
+    booster.add_trees(gradients, curvatures);
+  }
+
+  std::vector<Tree> trees{start};
+  int index = 0;
+  for (const char* text : booster.tree_texts()) trees.push_back(parse_tree(text, classes, first + index++ % outputs));
+  return store_trees(trees);
+}
+
+#else
+
+NamedTensors boost(const Examples& examples, const Settings& settings, const Boosting& /*boosting*/) {
+  throw Error(obstacle(settings.kind, examples.count()));
+}
+
+#endif
+
+}  // namespace
+
+// Friedman's machine with scikit-learn's defaults: shallow trees and no penalty.
+NamedTensors fit_gradient_boosting(const Examples& examples, const Settings& settings) {
+  return boost(examples, settings, {.depth = 3, .rate = 0.1, .penalty = 0, .least_curvature = 1e-3});
+}
+
+// XGBoost's own defaults.
+NamedTensors fit_xgboost(const Examples& examples, const Settings& settings) {
+  return boost(examples, settings, {.depth = 6, .rate = 0.3, .penalty = 1, .least_curvature = 1});
+}
+
+}  // namespace effnet::classical

@@ -186,6 +186,8 @@ int square_side(const Field& size) {
   return size["height"].count();
 }
 
+}  // namespace
+
 void validate_classes(const std::vector<std::string>& classes) {
   std::set<std::string_view> taken;
   for (const std::string& name : classes) {
@@ -197,8 +199,6 @@ void validate_classes(const std::vector<std::string>& classes) {
     }
   }
 }
-
-}  // namespace
 
 void validate(const ModelDescription& description) {
   const auto require = [](bool good, std::string_view otherwise) {

@@ -25,6 +25,8 @@ struct ModelDescription {
 
 // Throws a UsageError unless it can be built, saved and opened again.
 void validate(const ModelDescription& description);
+// Likewise: the names are distinct, and UTF-8.
+void validate_classes(const std::vector<std::string>& classes);
 
 Metadata to_metadata(const ModelDescription& description);
 // Nothing for the metadata of another program. What it returns is valid.

@@ -90,7 +90,8 @@ std::shared_ptr<Classifier> unset_network(const Architecture& architecture) {
 }  // namespace
 
 Model open_model(const std::string& source, const OpenOptions& options) {
-  WeightSource weights = open_source(source, {.expected = {options.backbone}, .progress = options.progress});
+  WeightSource weights =
+      open_source(source, {.expected = {options.backbone}, .progress = options.progress, .section = options.section});
   auto& [architecture, classes, preprocessing] = weights.description;
   architecture.size = preprocessing.size;
   if (architecture.classes == 0) {

@@ -31,7 +31,8 @@ struct Model {
 struct OpenOptions {
   // For a file that does not say: timm's efficientnet_bN and tf_efficientnet_bN have the same tensors.
   std::string backbone;
-  Progress progress;  // of a download, in bytes
+  Progress progress;    // of a download, in bytes
+  std::string section;  // for a model that is part of a larger file: what its names start with
 };
 
 // On the CPU, in evaluation mode. A missing, surplus or misshapen tensor is an error that names it.

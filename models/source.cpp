@@ -7,6 +7,7 @@
 
 #include "effnet/layers/mbconv.h"
 #include "effnet/models/backbone.h"
+#include "effnet/models/classical/pipeline.h"
 #include "effnet/models/hub.h"
 #include "effnet/models/model.h"
 #include "effnet/models/registry.h"
@@ -202,6 +203,11 @@ ModelDescription describe_by_tensors(const WeightSource& source, const Architect
 WeightSource open_source(const std::string& name, const SourceOptions& options) {
   const Location location = locate(name, options.progress);
   WeightSource source{SafetensorsFile(location.weights)};
+  if (!options.section.empty()) source.file.narrow_to(options.section);
+  if (classical::Pipeline::is_described_by(source.file.metadata())) {
+    throw Error(
+        fmt::format("{} holds a classical classifier, which only eval and predict open. This needs a network", name));
+  }
   for (const auto& [tensor, entry] : source.file.entries()) source.naming = std::max(source.naming, naming_of(tensor));
 
   auto description = parse_in(location.weights, [&] { return from_metadata(source.file.metadata()); });

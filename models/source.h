@@ -25,6 +25,7 @@ struct SourceOptions {
   Architecture expected;       // unless its backbone is empty, the weights must fit that
   bool backbone_only = false;  // neither the head nor the evaluation crop will be used
   Progress progress;
+  std::string section;  // as in OpenOptions
 };
 
 // The description comes from the file's metadata, else from config.json, else from the tensors' names and shapes.

@@ -175,6 +175,16 @@ void SafetensorsFile::check_layout(int64_t data_size) const {
   }
 }
 
+void SafetensorsFile::narrow_to(const std::string& prefix) {
+  const auto narrow = [&](auto& items) {
+    for (auto& [name, item] : std::exchange(items, {})) {
+      if (name.starts_with(prefix)) items[name.substr(prefix.size())] = std::move(item);
+    }
+  };
+  narrow(entries_);
+  narrow(metadata_);
+}
+
 void SafetensorsFile::read_bytes(const std::string& name, void* to) {
   const Entry& entry = entries_.at(name);
   if (!stream_.seekg(data_start_ + entry.begin).read(static_cast<char*>(to), entry.end - entry.begin)) {

@@ -31,6 +31,9 @@ class SafetensorsFile {
 
   explicit SafetensorsFile(std::filesystem::path path);
 
+  // Hides the tensors and metadata whose names do not start with `prefix`, and takes it off the names of the others.
+  void narrow_to(const std::string& prefix);
+
   const std::filesystem::path& path() const { return path_; }
   const Metadata& metadata() const { return metadata_; }
   const std::map<std::string, Entry>& entries() const { return entries_; }

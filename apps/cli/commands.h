@@ -25,9 +25,10 @@ CLI::App& add_command(CLI::App& parent, Console& console, const std::string& nam
   return app;
 }
 
-void add_training_commands(CLI::App& app, Console& console);  // train, crossval and sweep
+void add_training_commands(CLI::App& app, Console& console);  // train, crossval, sweep and classical
 void add_eval(CLI::App& app, Console& console);
 void add_predict(CLI::App& app, Console& console);
+void add_features(CLI::App& app, Console& console);
 void add_audit(CLI::App& app, Console& console);
 void add_recipe(CLI::App& app, Console& console);
 void add_bench(CLI::App& app, Console& console);

@@ -81,22 +81,25 @@ struct Predict {
   void run(Console& console) const {
     const Recipe recipe = flags.recipe();
     const Machine machine(recipe, console);
-    const Model model = stored_model(source, recipe, machine.device(), console);
+    const std::unique_ptr<ImageClassifier> model = stored_classifier(source, recipe, machine.device(), console);
     const Threshold threshold = run_threshold(source);
     const std::vector<std::string> paths = list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
+    if (!heat_maps.empty() && !model->has_heat_maps()) {
+      throw UsageError(fmt::format("--heatmaps needs a network, and {} is {}", source, model->name()));
+    }
     if (!heat_maps.empty()) std::filesystem::create_directories(heat_maps);
 
-    PredictionPrinter printer(console, model.classes, threshold, top);
+    PredictionPrinter printer(console, model->classes(), threshold, top);
     std::map<std::string, int> uses_of_name;
     std::string errors;
     int64_t done = 0;
-    predict_files(model, machine.device(), paths, [&](const Prediction& prediction) {
+    predict_files(*model, machine.device(), paths, [&](const Prediction& prediction) {
       std::string heat_map;
       if (!heat_maps.empty() && prediction.error.empty()) {
         const std::string stem = std::filesystem::path(prediction.path).stem();
         const int use = ++uses_of_name[stem];
         heat_map = std::filesystem::path(heat_maps) / fmt::format("{}.heatmap{}.png", stem, use > 1 ? fmt::format("-{}", use) : "");
-        write_file(heat_map, encode_png(heat_map_of(model, prediction)));
+        write_file(heat_map, encode_png(heat_map_of(*model, prediction)));
       }
       if (prediction.error.empty() || recipe.skip_unreadable) {
         printer.print(prediction, heat_map);

@@ -39,9 +39,26 @@ void RecipeFlags::add(CLI::App& command, KeyGroup group) {
   }
 }
 
-void RecipeFlags::add_all(CLI::App& command) {
+void RecipeFlags::add_recipe_option(CLI::App& command) {
   command.add_option("--recipe", recipe_, "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")->type_name("NAME|FILE");
+}
+
+void RecipeFlags::add_classical(CLI::App& command) {
+  add_recipe_option(command);
+  for (const RecipeKey& key : recipe_keys()) {
+    if (has_effect(key, true) && key.name != "classifier") add(command, key);
+  }
+}
+
+void RecipeFlags::add_all(CLI::App& command) {
+  add_recipe_option(command);
   for (const RecipeKey& key : recipe_keys()) add(command, key);
+}
+
+std::vector<std::string> RecipeFlags::given_keys() const {
+  std::vector<std::string> names;
+  for (const auto& [key, text] : given_) names.emplace_back(key->name);
+  return names;
 }
 
 Recipe RecipeFlags::recipe(Recipe base) const {

@@ -14,14 +14,18 @@ class RecipeFlags {
  public:
   // Every key, and --recipe.
   void add_all(CLI::App& command);
+  // --recipe, and the keys that bear on classical classifiers, but for `classifier` itself.
+  void add_classical(CLI::App& command);
   void add(CLI::App& command, const std::vector<std::string_view>& names);
   void add(CLI::App& command, KeyGroup group);
 
   // `base`, then what --recipe sets, then the flags.
   Recipe recipe(Recipe base = {}) const;
+  std::vector<std::string> given_keys() const;
 
  private:
   void add(CLI::App& command, const RecipeKey& key);
+  void add_recipe_option(CLI::App& command);
 
   std::string recipe_;
   std::map<const RecipeKey*, std::string> given_;

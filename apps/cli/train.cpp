@@ -1,7 +1,9 @@
-// effnet train, crossval and sweep: one study, with one or several trials.
+// effnet train, crossval, sweep and classical: one study, with one or several trials.
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/study.h"
+#include "effnet/apps/study/suggestion.h"
+#include "effnet/models/classical/pipeline.h"
 
 namespace effnet::cli {
 namespace {
@@ -9,7 +11,7 @@ namespace {
 struct Train {
   std::string name;
   std::string data, out, external;
-  std::vector<std::string> variations;
+  std::vector<std::string> variations, classifiers;
   bool resume = false;
   RecipeFlags flags;
 
@@ -18,11 +20,30 @@ struct Train {
     CLI::Option* out_option = app.add_option("--out", out, "A new or empty folder for the run; by default a new one in runs/")->type_name("RUN");
     app.add_flag("--resume", resume, "Go on with the run in that folder, if there is one")->needs(out_option);
     app.add_option("--external", external, "A further set to score on, from another source")->type_name("DATA");
-    if (name == "sweep") {
-      app.add_option("--vary", variations, "A recipe key and its values. With several, every combination is tried")
+    if (name == "sweep" || name == "classical") {
+      app.add_option("--vary", variations, "A recipe key, or recipe, and its values. With several, every combination is tried")
           ->type_name("KEY=A,B")->allow_extra_args(false);
     }
-    flags.add_all(app);
+    if (name != "classical") return flags.add_all(app);
+    const std::vector<std::string_view> kinds(classical::kKindNames.begin(), classical::kKindNames.end());
+    app.add_option("--classifier", classifiers, "By default all. One or more of " + list_of_choices(kinds))->type_name("A,B")->delimiter(',')->allow_extra_args(false);
+    flags.add_classical(app);
+  }
+
+  // Several classifiers are the rows of a sweep. They vary fastest, so that each set of features is computed once.
+  void choose_classifiers(Study& study, Console& console) const {
+    std::vector<std::string> chosen = classifiers;
+    for (const std::string& kind : chosen) classical::kind_named(kind);
+    for (const std::string_view kind : classical::kKindNames) {
+      if (!classifiers.empty()) break;
+      const std::string why_not = classical::obstacle(classical::kind_named(kind), 0);
+      why_not.empty() ? chosen.push_back(std::string(kind)) : console.note("Left out: " + why_not + ".");
+    }
+    study.recipe.classifier = chosen[0];
+    study.variations = variations;
+    if (chosen.size() == 1) return;
+    if (study.recipe.folds > 0 || study.recipe.seeds > 1) throw UsageError("--folds and --seeds take one --classifier. To repeat several, add --vary seed=0,1,2");
+    study.variations.push_back("classifier=" + CLI::detail::join(chosen, ","));
   }
 
   void run(Console& console) const {
@@ -32,7 +53,10 @@ struct Train {
                 .recipe = flags.recipe(before.recipe),
                 .variations = variations.empty() ? before.variations : variations,
                 .external = external,
-                .resume = resume};
+                .resume = resume,
+                .fixed_keys = flags.given_keys()};
+    const bool goes_on_as_before = before.recipe.is_classical() && classifiers.empty() && variations.empty();
+    if (name == "classical" && !goes_on_as_before) choose_classifiers(study, console);
     if (name == "crossval" && study.recipe.folds == 0) study.recipe.folds = 5;
     if (name == "sweep" && study.variations.empty()) throw UsageError("sweep needs --vary, as in --vary optimizer=adam,sgd");
     console.print(run_study(study, console));
@@ -46,6 +70,7 @@ void add_training_commands(CLI::App& app, Console& console) {
   add_command<Train>(app, console, "train", "Fine-tune a pretrained network on labelled images", {"train"});
   add_command<Train>(app, console, "crossval", "Cross-validate, with patients and copies kept in one fold", {"crossval"});
   add_command<Train>(app, console, "sweep", "Compare settings, ranked on validation data", {"sweep"});
+  add_command<Train>(app, console, "classical", "Fit classical classifiers to HSV statistics or pooled features", {"classical"});
 }
 
 }  // namespace effnet::cli

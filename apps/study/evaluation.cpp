@@ -17,26 +17,26 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
     throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", out.string()));
   }
   const Machine machine(recipe, monitor);
-  const Model model = stored_model(evaluation.model, recipe, machine.device(), monitor);
+  const std::unique_ptr<ImageClassifier> model = stored_classifier(evaluation.model, recipe, machine.device(), monitor);
   const Threshold threshold = run_threshold(evaluation.model);
 
-  report::Context context{.model = model.network->architecture().backbone};
+  report::Context context{.model = model->name()};
   context.metrics.positive = recipe.positive.empty() ? threshold.positive : recipe.positive;
-  if (!recipe.positive.empty()) metrics::Predictions(model.classes).class_named(recipe.positive);
+  if (!recipe.positive.empty()) metrics::Predictions(model->classes()).class_named(recipe.positive);
 
   Dataset set = read_dataset(evaluation.data, dataset_options(recipe));
   if (!evaluation.all_splits && set.has(Split::test) && std::ssize(set.indices(Split::test)) < set.size()) {
     keep_split(set, Split::test);
     set.notes.emplace_back("Only the test split is scored.");
   }
-  match_classes(set, model.classes);
+  match_classes(set, model->classes());
   LabelledImages images(std::move(set));
-  images.decode(model.preprocessing, cache_options(recipe, machine.device(), monitor));
+  images.decode(model->preprocessing(), cache_options(recipe, machine.device(), monitor));
   context.notes = images.notes();
   for (const std::string& note : context.notes) monitor.note(note);
 
   ImageNumbers numbers;
-  Scorer scorer(model, machine.device(), numbers, monitor);
+  Scorer scorer(*model, numbers, monitor);
   const std::vector<int> samples = images.set().all_indices();
   report::Trial trial{.test = scorer.predict(images, samples, seen_pictures(evaluation.model))};
   if (context.metrics.positive == threshold.positive) trial.test.set_threshold(threshold.value);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "effnet/apps/study/grad_cam.h"
+
 
 namespace effnet {
 
@@ -29,13 +29,12 @@ std::vector<std::string> LabelledImages::notes() const {
 }
 
 metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen) {
-  metrics::Predictions predictions(model_.classes);
+  metrics::Predictions predictions(model_.classes());
   if (samples.empty()) return predictions;
   const Dataset& set = images.set();
-  const Tensor probabilities = model_.network->probabilities(
-      predictor_.logits(images.cache(), examples_of(set, samples), model_.preprocessing, monitor_.reporter({"scoring", "images"})));
+  const Tensor probabilities = model_.probabilities(images, samples, monitor_.reporter({"scoring", "images"}));
   const std::vector<bool> was_seen = seen_before(set.fingerprints_of(samples), seen);
-  const size_t classes = model_.classes.size();
+  const size_t classes = model_.classes().size();
   for (size_t row = 0; row < samples.size(); ++row) {
     const Sample& sample = set.samples[samples[row]];
     predictions.add({sample.label, numbers_.number_of(set.path(samples[row])), sample.group, was_seen[row]},
@@ -47,9 +46,10 @@ metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<con
 std::vector<report::Illustration> Scorer::illustrate(const LabelledImages& images, std::span<const int> samples,
                                                      const metrics::Predictions& predictions) {
   std::vector<report::Illustration> illustrations;
+  if (!model_.has_heat_maps()) return illustrations;
   for (const int64_t row : metrics::worst_mistakes(predictions)) {
     const Image picture = images.cache().image(samples[row]);
-    illustrations.push_back(report::illustrate(predictions[row].image, picture, grad_cam(model_, picture, predictions.predicted(row))));
+    illustrations.push_back(report::illustrate(predictions[row].image, picture, model_.heat_map(picture, predictions.predicted(row))));
   }
   return illustrations;
 }

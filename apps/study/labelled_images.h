@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "effnet/apps/study/image_classifier.h"
 #include "effnet/apps/study/monitor.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/apps/study/report/trial.h"
@@ -47,17 +48,15 @@ class LabelledImages {
 // Scores a model that is on the pictures' device.
 class Scorer {
  public:
-  Scorer(const Model& model, Device device, ImageNumbers& numbers, Monitor& monitor)
-      : model_(model), predictor_(*model.network, device), numbers_(numbers), monitor_(monitor) {}
+  Scorer(ImageClassifier& model, ImageNumbers& numbers, Monitor& monitor) : model_(model), numbers_(numbers), monitor_(monitor) {}
 
   // A row for each of `samples`. `seen` are the pictures that the model has learnt from.
   metrics::Predictions predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen);
-  // Heat maps of the worst mistakes among those rows, each for the class that the model chose.
+  // Heat maps of the worst mistakes among those rows, each for the class that the model chose, if it gives any.
   std::vector<report::Illustration> illustrate(const LabelledImages& images, std::span<const int> samples, const metrics::Predictions& predictions);
 
  private:
-  const Model& model_;
-  Predictor predictor_;
+  ImageClassifier& model_;
   ImageNumbers& numbers_;
   Monitor& monitor_;
 };

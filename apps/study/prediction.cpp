@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <future>
 
-#include "effnet/apps/study/grad_cam.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/data/resize.h"
 
 namespace effnet {
 
-void predict_files(const Model& model, Device device, std::span<const std::string> paths,
+void predict_files(ImageClassifier& model, Device device, std::span<const std::string> paths,
                    const std::function<void(const Prediction&)>& receive) {
-  Predictor predictor(*model.network, device);
-  const size_t batch = predictor.batch_size(model.preprocessing.size), classes = model.classes.size();
+  const size_t batch = Predictor::batch_size(model.preprocessing().size, device), classes = model.classes().size();
   // The cores decode the next batch while a GPU works on this one. On the CPU the two would only fight for them.
   const auto start_decoding = [&](size_t first) {
     return std::async(device.is_host() ? std::launch::deferred : std::launch::async, [=, &model] {
-      return read_inputs(paths.subspan(first, std::min(batch, paths.size() - first)), model.preprocessing);
+      return read_inputs(paths.subspan(first, std::min(batch, paths.size() - first)), model.preprocessing());
     });
   };
 
@@ -29,9 +27,7 @@ void predict_files(const Model& model, Device device, std::span<const std::strin
       if (input.error.empty()) pictures.push_back(std::move(input.image));
     }
     std::vector<float> probabilities;
-    if (!pictures.empty()) {
-      probabilities = model.network->probabilities(predictor.logits(to_input(pictures, model.preprocessing, device))).values();
-    }
+    if (!pictures.empty()) probabilities = model.probabilities(pictures).values();
     for (size_t i = 0, row = 0; i < inputs.size(); ++i) {
       if (!inputs[i].error.empty()) {
         receive({paths[first + i], inputs[i].error, inputs[i].image});
@@ -43,9 +39,9 @@ void predict_files(const Model& model, Device device, std::span<const std::strin
   }
 }
 
-Image heat_map_of(const Model& model, const Prediction& prediction) {
-  const report::HeatMap map = grad_cam(model, prediction.picture, prediction.label);
-  if (model.preprocessing.fit == Fit::crop) return report::overlay(prediction.picture, map);
+Image heat_map_of(ImageClassifier& model, const Prediction& prediction) {
+  const report::HeatMap map = model.heat_map( prediction.picture, prediction.label);
+  if (model.preprocessing().fit == Fit::crop) return report::overlay(prediction.picture, map);
   // The model saw all of the picture, so the map can lie over it in its own proportions.
   constexpr double kLongestSide = 768;
   const Image whole = read_image(prediction.path);

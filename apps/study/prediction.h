@@ -5,8 +5,9 @@
 #include <span>
 #include <string>
 
+#include "effnet/apps/study/image_classifier.h"
 #include "effnet/data/image.h"
-#include "effnet/models/model.h"
+
 
 namespace effnet {
 
@@ -19,10 +20,10 @@ struct Prediction {
 };
 
 // Calls `receive` for each file in order. The model is on `device`.
-void predict_files(const Model& model, Device device, std::span<const std::string> paths,
+void predict_files(ImageClassifier& model, Device device, std::span<const std::string> paths,
                    const std::function<void(const Prediction&)>& receive);
 
 // The file's picture under the Grad-CAM map of its predicted class.
-Image heat_map_of(const Model& model, const Prediction& prediction);
+Image heat_map_of(ImageClassifier& model, const Prediction& prediction);
 
 }  // namespace effnet

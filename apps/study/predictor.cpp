@@ -18,7 +18,7 @@ bool is_finite(const Tensor& tensor) {
 Tensor Predictor::replayed(const Tensor& images) {
   Buffers& buffers = buffers_[images.shape()];
   if (!buffers.images) {
-    buffers = {Tensor::empty(images.shape(), device_), Tensor::empty({images.size(0), network_.architecture().classes}, device_)};
+    buffers = {Tensor::empty(images.shape(), device_), Tensor::empty({images.size(0), outputs_}, device_)};
   }
   buffers.images.copy_from(images);
   graphs_.run(images.shape(), [&] { buffers.logits.copy_from(network_(buffers.images)); });
@@ -38,8 +38,8 @@ Tensor Predictor::logits(const Tensor& images) {
 
 Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& examples, const Preprocessing& preprocessing,
                          const Progress& progress) {
-  Loader loader(cache, examples, preprocessing, {.batch_size = batch_size(cache.size())});
-  Tensor all = Tensor::empty({loader.example_count(), network_.architecture().classes});
+  Loader loader(cache, examples, preprocessing, {.batch_size = batch_size(cache.size(), device_)});
+  Tensor all = Tensor::empty({loader.example_count(), outputs_});
   int64_t done = 0;
   for (int batch = 0; batch < loader.batch_count(); ++batch) {
     loader.stage(0, batch);
@@ -51,8 +51,8 @@ Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& ex
   return all;
 }
 
-int Predictor::batch_size(int image_size) const {
-  const int at_224 = device_.is_host() ? std::max(32, 2 * thread_count()) : 128;
+int Predictor::batch_size(int image_size, Device device) {
+  const int at_224 = device.is_host() ? std::max(32, 2 * thread_count()) : 128;
   return std::clamp(at_224 * 224 * 224 / (image_size * image_size), 1, 256);
 }
 

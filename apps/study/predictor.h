@@ -13,7 +13,9 @@ namespace effnet {
 class Predictor {
  public:
   // The network is on `device`. Its weights may change between calls.
-  Predictor(Classifier& network, Device device) : network_(network), device_(device), graphs_(device) {}
+  Predictor(Classifier& network, Device device) : Predictor(network, network.architecture().classes, device) {}
+  // For any module from images to [images][outputs], such as a backbone's pooled features.
+  Predictor(Module& network, int outputs, Device device) : network_(network), outputs_(outputs), device_(device), graphs_(device) {}
 
   // On the CPU: [images][classes]. Leaves the network in evaluation mode.
   // fp16 ends at 65,504, so a batch with a logit that is not finite is run again in fp32.
@@ -23,7 +25,7 @@ class Predictor {
                 const Progress& progress = {});
 
   // How many images to give logits() at once.
-  int batch_size(int image_size) const;
+  static int batch_size(int image_size, Device device);
 
  private:
   struct Buffers {
@@ -32,7 +34,8 @@ class Predictor {
 
   Tensor replayed(const Tensor& images);
 
-  Classifier& network_;
+  Module& network_;
+  int outputs_;
   Device device_;
   StepGraphs graphs_;
   std::map<Shape, Buffers> buffers_;

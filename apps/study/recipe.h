@@ -54,6 +54,12 @@ struct Recipe {
   double horizontal_flip = 0.5, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
   double zoom = 0.1, crop = 0, brightness = 0.2, contrast = 0.2, erasing = 0;
 
+  // ---- Classical ----
+  std::string classifier = "none";
+  std::vector<std::string> features;
+  int neighbours = 5, trees = 100;
+  double cost = 1;
+
   // ---- Data ----
   std::vector<std::string> classes, map;
   std::string path_column, label_column, patient_column, split_column, image_root;
@@ -75,10 +81,11 @@ struct Recipe {
   std::string cache = "auto";
   double checkpoint_seconds = 30;
 
+  bool is_classical() const { return classifier != "none"; }
   bool operator==(const Recipe&) const = default;
 };
 
-enum class KeyGroup { model, head, training, optimizer, augmentation, data, splits, protocol, machine };
+enum class KeyGroup { model, head, training, optimizer, augmentation, classical, data, splits, protocol, machine };
 
 std::string_view title_of(KeyGroup group);
 
@@ -106,6 +113,8 @@ struct RecipeKey {
 const std::vector<RecipeKey>& recipe_keys();
 // Hyphens count as underscores. An unknown name is a UsageError with a suggestion.
 const RecipeKey& recipe_key(std::string_view name);
+// A classical classifier has no use for the keys of a network's training, nor a network for those of classifiers.
+bool has_effect(const RecipeKey& key, bool is_classical);
 
 // Throws a UsageError for a value out of its range, or for settings that contradict each other.
 void validate(const Recipe& recipe);

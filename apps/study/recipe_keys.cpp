@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <set>
 
 #include "effnet/apps/study/recipe.h"
 #include "effnet/apps/study/suggestion.h"
 #include "effnet/kernels/error.h"
 #include "effnet/models/architecture.h"
+#include "effnet/models/classical/pipeline.h"
 
 namespace effnet {
 namespace {
@@ -18,6 +20,12 @@ constexpr RecipeKey::Range kShare{0, 1}, kRate{0, 0.99}, kCount{0, 1e6}, kPositi
 template <size_t kSize>
 std::vector<std::string_view> names(const std::array<std::string_view, kSize>& all) {
   return {all.begin(), all.end()};
+}
+
+std::vector<std::string_view> classifiers() {
+  std::vector<std::string_view> all = names(classical::kKindNames);
+  all.insert(all.begin(), "none");
+  return all;
 }
 
 // clang-format off
@@ -85,6 +93,12 @@ std::vector<RecipeKey> declare_keys() {
     {augmentation, "contrast", &R::contrast, "By a factor of 1 plus or minus up to this", kShare},
     {augmentation, "erasing", &R::erasing, "The probability that a random rectangle is erased", kShare},
 
+    {classical, "classifier", &R::classifier, "Fit this to features, in place of training a network", {}, classifiers()},
+    {classical, "features", &R::features, "hsv or backbones, side by side; by default the model's pooled features"},
+    {classical, "neighbours", &R::neighbours, "How many of them vote", kPositiveCount},
+    {classical, "trees", &R::trees, "Of the forest, and the rounds of boosting", {1, 1e4}},
+    {classical, "cost", &R::cost, "C of logistic regression and the SVM; less keeps their weights smaller", {1e-6, 1e6}},
+
     {data, "classes", &R::classes, "Use only these classes, named as after map"},
     {data, "map", &R::map, "OLD=NEW renames a class, or merges it into another"},
     {data, "path_column", &R::path_column, "The manifest's column of paths"},
@@ -135,7 +149,7 @@ void check_value(const RecipeKey& key, const Recipe& recipe) {
 }  // namespace
 
 std::string_view title_of(KeyGroup group) {
-  return std::array{"Model", "Head", "Training", "Optimizer", "Augmentation", "Data", "Splits", "Protocol", "Machine"}[static_cast<int>(group)];
+  return std::array{"Model", "Head", "Training", "Optimizer", "Augmentation", "Classical classifiers", "Data", "Splits", "Protocol", "Machine"}[static_cast<int>(group)];
 }
 
 const std::vector<RecipeKey>& recipe_keys() {
@@ -155,11 +169,22 @@ const RecipeKey& recipe_key(std::string_view name) {
   throw UsageError(fmt::format("{} is not a recipe key{}", name, advice.empty() ? ". `effnet recipe default` lists them" : advice));
 }
 
+bool has_effect(const RecipeKey& key, bool is_classical) {
+  using enum KeyGroup;
+  if (!is_classical) return key.group != classical;
+  if (key.name == "stochastic_depth" || key.name == "checkpoint_seconds") return false;
+  return key.name == "seed" || (key.group != head && key.group != training && key.group != optimizer && key.group != augmentation);
+}
+
 void validate(const Recipe& recipe) {
   for (const RecipeKey& key : recipe_keys()) check_value(key, recipe);
   const auto refuse_if = [](bool wrong, const char* message) {
     if (wrong) throw UsageError(message);
   };
+  refuse_if(recipe.is_classical() && recipe.balance != "none", "balance is for networks, and classical classifiers have none");
+  refuse_if(!recipe.features.empty() && !recipe.model.empty() && std::ranges::count(recipe.features, recipe.model) == 0,
+            "features and model name different backbones. Name them in --features alone");
+  refuse_if(std::set(recipe.features.begin(), recipe.features.end()).size() < recipe.features.size(), "features has a name twice");
   refuse_if(recipe.folds == 1, "folds must be 2 or more");
   refuse_if(recipe.folds > 0 && recipe.seeds > 1, "seeds and folds cannot be combined. Cross-validate once for each --seed");
   refuse_if(recipe.sensitivity > 0 && recipe.positive.empty(), "sensitivity needs --positive CLASS, to name the disease");

@@ -58,7 +58,7 @@ std::optional<RunPlan> stored_plan(const fs::path& folder) {
     if (const int version = json.at("format_version"); version > kRunFormatVersion) {
       throw Error(fmt::format("{} has run format {}, and this effnet reads up to {}. Upgrade effnet", folder.string(), version, kRunFormatVersion));
     }
-    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations")};
+    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations"), json.value("fixed_keys", std::vector<std::string>())};
   });
 }
 
@@ -113,7 +113,7 @@ void RunFolder::write(const fs::path& name, std::string_view bytes) {
     claim();
   }
   if (name != run_files::kPlan && !fs::exists(path_ / run_files::kPlan)) {
-    write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion}, {"recipe", to_toml(plan_.recipe)}, {"variations", plan_.variations}}));
+    write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion}, {"recipe", to_toml(plan_.recipe)}, {"variations", plan_.variations}, {"fixed_keys", plan_.fixed_keys}}));
   }
   fs::path folder = path_;
   for (const fs::path& part : name.parent_path()) make_folder(folder /= part);

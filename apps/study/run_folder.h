@@ -34,6 +34,8 @@ constexpr const char* kThreshold = "state/threshold.json";
 struct RunPlan {
   Recipe recipe;
   std::vector<std::string> variations;  // of a sweep: KEY=A,B,...
+  // Where a sweep varies the whole recipe, the keys that keep their values from `recipe` in every row.
+  std::vector<std::string> fixed_keys;
 };
 
 // None if the folder holds no run.

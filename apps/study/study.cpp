@@ -24,7 +24,7 @@ std::vector<report::Setting> settings_of(const Recipe& recipe, const std::string
   std::vector<report::Setting> settings;
   for (const RecipeKey& key : recipe_keys()) {
     const std::string value = key.text(recipe);
-    if (key.group == KeyGroup::machine || value.empty() || value == "[]") continue;
+    if (key.group == KeyGroup::machine || !has_effect(key, recipe.is_classical()) || value.empty() || value == "[]") continue;
     settings.push_back({std::string(key.name), value, is_local_path(key, recipe)});
   }
   settings.push_back({"device", machine});
@@ -34,8 +34,9 @@ std::vector<report::Setting> settings_of(const Recipe& recipe, const std::string
 }  // namespace
 
 report::Report run_study(const Study& study, Monitor& monitor) {
-  plan_trials({study.recipe, study.variations});  // a wrong setting is the first thing to hear of
-  RunFolder folder(study.out, {study.recipe, study.variations}, study.resume);
+  const RunPlan asked{study.recipe, study.variations, study.fixed_keys};
+  plan_trials(asked);  // a wrong setting is the first thing to hear of
+  RunFolder folder(study.out, asked, study.resume);
   const Protocol protocol = protocol_of(folder.plan());
   const std::vector<TrialPlan> plans = plan_trials(folder.plan());
   const std::string word = trial_word(protocol);
@@ -61,7 +62,7 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   folder.write(run_files::kPredictions, report::predictions_csv(trials, runner.numbers().paths(), word));
 
   report::Context context = runner.context();
-  context.model = recipe.model;
+  context.model = results[best].model;
   context.settings = settings_of(recipe, runner.machine());
   context.metrics = {.positive = recipe.positive, .seed = static_cast<uint64_t>(recipe.seed)};
   report::Report report = report_for(protocol, trials, context);

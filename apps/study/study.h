@@ -21,6 +21,7 @@ struct Study {
   std::vector<std::string> variations;  // or these, for a sweep: KEY=A,B,...
   std::filesystem::path external;       // a further set to score on, if any
   bool resume = false;
+  std::vector<std::string> fixed_keys;  // as in RunPlan
 };
 
 // Fills the folder `out`. Its model is the one that did best on validation data.

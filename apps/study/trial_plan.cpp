@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
 
+#include "effnet/apps/study/features.h"
 #include "effnet/kernels/error.h"
+#include "effnet/models/classical/pipeline.h"
+#include "effnet/models/registry.h"
 
 namespace effnet {
 namespace {
@@ -27,13 +31,37 @@ std::vector<std::string> split_values(std::string_view text) {
   return values;
 }
 
+constexpr std::string_view kVaryRecipe = "recipe=";
+
+// What the sweep starts from, before any key varies: the plan's recipe, or a row for each of recipe=A,B,...
+std::vector<TrialPlan> recipe_rows(const RunPlan& plan) {
+  std::vector<TrialPlan> rows;
+  for (const std::string& variation : plan.variations) {
+    if (!variation.starts_with(kVaryRecipe)) continue;
+    if (!rows.empty()) throw UsageError("recipe is varied twice");
+    for (const std::string& name : split_values(variation.substr(kVaryRecipe.size()))) {
+      const bool is_built_in = std::ranges::count(built_in_recipes(), name, &BuiltInRecipe::name) > 0 || name == "default";
+      TrialPlan row{fmt::format("recipe={}", is_built_in ? name : fmt::format("path {}", rows.size() + 1)), {}, load_recipe(name, plan.recipe)};
+      for (const RecipeKey& key : recipe_keys()) {
+        const bool of_sweep = key.group == KeyGroup::protocol || key.group == KeyGroup::machine;
+        if (!of_sweep && std::ranges::count(plan.fixed_keys, key.name) == 0) continue;
+        std::visit([&](auto field) { row.recipe.*field = plan.recipe.*field; }, key.field);
+      }
+      rows.push_back(std::move(row));
+    }
+  }
+  if (rows.empty()) rows.push_back({.recipe = plan.recipe});
+  return rows;
+}
+
 std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
   if (plan.recipe.folds > 0 || plan.recipe.seeds > 1) {
     throw UsageError("a sweep fits one model a row. Pass --folds 0 and --seeds 1; to repeat rows, add --vary seed=0,1,2");
   }
-  std::vector<TrialPlan> rows{{.recipe = plan.recipe}};
+  std::vector<TrialPlan> rows = recipe_rows(plan);
   std::set<std::string_view> varied;
   for (const std::string& variation : plan.variations) {
+    if (variation.starts_with(kVaryRecipe)) continue;
     const size_t equals = variation.find('=');
     if (equals == std::string::npos) throw UsageError(fmt::format("--vary takes KEY=A,B,..., not \"{}\"", variation));
     const RecipeKey& key = recipe_key(variation.substr(0, equals));
@@ -55,6 +83,16 @@ std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
   }
   for (size_t i = 0; i < rows.size(); ++i) rows[i].folder = fmt::format("row-{}", i + 1);
   return rows;
+}
+
+// What would otherwise stop a sweep only when it got to that row.
+void check_classical(const Recipe& recipe) {
+  if (!recipe.is_classical()) return;
+  const std::string why_not = classical::obstacle(classical::kind_named(recipe.classifier), 0);
+  if (!why_not.empty()) throw Error(why_not);
+  for (const std::string& name : recipe.features) {
+    if (name != kHsvFeatures) known_backbone(name);
+  }
 }
 
 }  // namespace
@@ -86,6 +124,12 @@ std::vector<TrialPlan> plan_trials(const RunPlan& plan) {
       }
   }
   for (const TrialPlan& trial : trials) validate(trial.recipe);
+  for (const TrialPlan& trial : trials) check_classical(trial.recipe);
+  const auto is_classical = [](const TrialPlan& trial) { return trial.recipe.is_classical(); };
+  const auto has_features = [](const TrialPlan& trial) { return !trial.recipe.features.empty(); };
+  if (std::ranges::any_of(trials, has_features) && std::ranges::none_of(trials, is_classical)) {
+    throw UsageError("features are for a classical classifier. Choose one with --classifier, or run `effnet classical`");
+  }
   return trials;
 }
 

@@ -28,6 +28,7 @@ void TrialRunner::read_data(const Recipe& recipe) {
   for (const RecipeKey& key : recipe_keys()) settings += key.group == KeyGroup::data ? key.toml_value(recipe) + "\n" : "";
   if (data_ && settings == data_settings_) return;
   data_settings_ = settings;
+  extractor_.reset();
 
   // One --map serves both sets, so each may lack some of its classes.
   DatasetOptions options = dataset_options(recipe);
@@ -45,15 +46,23 @@ void TrialRunner::read_data(const Recipe& recipe) {
 Model TrialRunner::prepare(const Recipe& recipe, Device device) {
   read_data(recipe);
   Model model = model_for(recipe, data_->set().classes, monitor_);
-  data_->decode(model.preprocessing, cache_options(recipe, device, monitor_));
-  if (external_) external_->decode(model.preprocessing, cache_options(recipe, device, monitor_));
+  decode(model.preprocessing, recipe, device);
   return model;
 }
 
+void TrialRunner::decode(const Preprocessing& preprocessing, const Recipe& recipe, Device device) {
+  data_->decode(preprocessing, cache_options(recipe, device, monitor_));
+  if (external_) external_->decode(preprocessing, cache_options(recipe, device, monitor_));
+}
+
 Partition TrialRunner::partition_for(const TrialPlan& plan) {
-  if (plan.fold < 0) return split_dataset(data_->set(), split_options(plan.recipe));
-  if (folds_.empty()) folds_ = split_into_folds(data_->set(), plan.recipe.folds, split_options(plan.recipe));
-  return folds_[plan.fold];
+  const SplitOptions options = split_options(plan.recipe);
+  if (plan.fold >= 0 && folds_.empty()) folds_ = split_into_folds(data_->set(), plan.recipe.folds, options);
+  Partition partition = plan.fold < 0 ? split_dataset(data_->set(), options) : folds_[plan.fold];
+  if (plan.recipe.sensitivity > 0 && partition.validation.empty()) {
+    throw Error("a threshold for --sensitivity is chosen on validation data, and there are none. Raise --validation-fraction");
+  }
+  return partition;
 }
 
 void TrialRunner::describe_data(const Partition& partition) {
@@ -82,9 +91,9 @@ void TrialRunner::record_inputs(const TrialPlan& plan, const Recipe& resolved, c
   folder_.write(plan.folder / run_files::kSplit, manifest_of(data_->set(), partition));
 }
 
-report::Trial TrialRunner::score(const Model& model, const TrialPlan& plan, const Partition& partition, Device device) {
+report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, const Partition& partition) {
   const Recipe& recipe = plan.recipe;
-  Scorer scorer(model, device, numbers_, monitor_);
+  Scorer scorer(model, numbers_, monitor_);
   report::Trial trial{.name = plan.name};
 
   std::vector<Fingerprint> seen = data_->set().fingerprints_of(partition.train);
@@ -102,19 +111,27 @@ report::Trial TrialRunner::score(const Model& model, const TrialPlan& plan, cons
   return trial;
 }
 
+void TrialRunner::finish(TrialResult& result, ImageClassifier& model, const TrialPlan& plan, const Partition& partition) {
+  folder_.write(plan.folder / run_files::kHistory, history_csv({&result, 1}));
+  result.trial = score(model, plan, partition);
+  result.trial.seconds = result.fit.seconds;
+  result.model = model.name();
+}
+
 TrialResult TrialRunner::run(const TrialPlan& plan) {
   const Machine machine(plan.recipe, monitor_);
+  machine_ = machine.description();
+  return plan.recipe.is_classical() ? run_classical(plan, machine) : run_network(plan, machine);
+}
+
+TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machine) {
   Model model = prepare(plan.recipe, machine.device());
   const Partition partition = partition_for(plan);
-  if (plan.recipe.sensitivity > 0 && partition.validation.empty()) {
-    throw Error("a threshold for --sensitivity is chosen on validation data, and there are none. Raise --validation-fraction");
-  }
   const FitData data{data_->cache(), examples_of(data_->set(), partition.train), examples_of(data_->set(), partition.validation)};
   TrialResult result{.recipe = resolve(plan.recipe, model, data)};
   record_inputs(plan, result.recipe, partition);
   if (!std::exchange(described_, true)) describe_data(partition);
-  machine_ = machine.description();
-
+  
   const std::filesystem::path folder = folder_.path() / plan.folder;
   if (std::filesystem::exists(folder / run_files::kFit)) {
     result.fit = parse_fit_state(read_file(folder / run_files::kFit));
@@ -128,12 +145,9 @@ TrialResult TrialRunner::run(const TrialPlan& plan) {
     folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
   }
   std::filesystem::remove(folder / run_files::kCheckpoint);
-  folder_.write(plan.folder / run_files::kHistory, history_csv({&result, 1}));
-
-  result.trial = score(model, plan, partition, machine.device());
+  finish(result, *network_classifier(model, machine.device()), plan, partition);
   result.trial.history.assign(result.fit.history.begin(), result.fit.history.end());
   result.trial.chosen_epoch = chosen_epoch(result.fit, result.recipe);
-  result.trial.seconds = result.fit.seconds;
   return result;
 }
 

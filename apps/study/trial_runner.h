@@ -1,4 +1,5 @@
-// Runs the trials of one run: split, fit, save and score. They share the decoded pictures wherever they can.
+// Runs the trials of one run: split, fit, save and score. They share the decoded pictures and their features
+// wherever they can.
 #pragma once
 
 #include <memory>
@@ -12,10 +13,14 @@
 
 namespace effnet {
 
+class FeatureExtractor;
+class Machine;
+
 struct TrialResult {
   report::Trial trial;
   Recipe recipe;  // resolved
   FitState fit;
+  std::string model;  // its name
 };
 
 class TrialRunner {
@@ -34,12 +39,16 @@ class TrialRunner {
   const ImageNumbers& numbers() const { return numbers_; }
 
  private:
+  TrialResult run_network(const TrialPlan& plan, const Machine& machine);
+  TrialResult run_classical(const TrialPlan& plan, const Machine& machine);  // in classical_trial.cpp
   void read_data(const Recipe& recipe);
+  void decode(const Preprocessing& preprocessing, const Recipe& recipe, Device device);
   Model prepare(const Recipe& recipe, Device device);
   Partition partition_for(const TrialPlan& plan);
   void describe_data(const Partition& partition);
   void record_inputs(const TrialPlan& plan, const Recipe& resolved, const Partition& partition);
-  report::Trial score(const Model& model, const TrialPlan& plan, const Partition& partition, Device device);
+  report::Trial score(ImageClassifier& model, const TrialPlan& plan, const Partition& partition);
+  void finish(TrialResult& result, ImageClassifier& model, const TrialPlan& plan, const Partition& partition);
 
   std::filesystem::path data_path_, external_path_;
   RunFolder& folder_;
@@ -49,6 +58,8 @@ class TrialRunner {
   std::optional<LabelledImages> data_, external_;
   std::vector<Partition> folds_;
   ImageNumbers numbers_;
+  std::string feature_settings_;  // with which the extractor was made
+  std::shared_ptr<FeatureExtractor> extractor_;
 
   bool described_ = false;
   report::Context context_;

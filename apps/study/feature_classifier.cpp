@@ -1,0 +1,111 @@
+#include "effnet/apps/study/feature_classifier.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "effnet/models/description.h"
+#include "effnet/tensor/json.h"
+
+namespace effnet {
+namespace {
+
+constexpr const char* kPicturesKey = "pictures";
+constexpr int kPicturesVersion = 1;
+
+std::string section_of(size_t source) { return fmt::format("features.{}.", source); }
+
+struct PictureSettings {
+  std::vector<std::string> classes, features;
+  int size;
+};
+
+PictureSettings read_picture_settings(const Metadata& metadata) {
+  if (!metadata.contains(kPicturesKey)) throw Error("it holds a classifier, but does not say how to get its features");
+  try {
+    const nlohmann::json json = parse_json_object(metadata.at(kPicturesKey), "its metadata");
+    if (json.at("version") != kPicturesVersion) throw Error("it has a newer format than this effnet reads");
+    const nlohmann::json& size = json.at("size");
+    if (!size.is_number_integer() || size < 1 || size > kMaxInputSize) throw Error("its input size is out of range");
+    if (json.at("features").empty()) throw Error("it names no features");
+    return {json.at("classes"), json.at("features"), size};
+  } catch (const nlohmann::json::exception& error) {
+    throw Error(fmt::format("its metadata is damaged: {}", error.what()));
+  }
+}
+
+// Puts the file's name before the errors of code that does not know it.
+template <class Read>
+auto naming_file(const std::filesystem::path& file, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", file.string(), error.what()));
+  }
+}
+
+}  // namespace
+
+FeatureClassifier::FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
+                                     std::vector<std::string> classes)
+    : extractor_(std::move(extractor)), pipeline_(std::move(pipeline)), classes_(std::move(classes)) {
+  validate_classes(classes_);
+  const int64_t columns = std::ssize(extractor_->column_names());
+  if (columns == pipeline_.features() && std::ssize(classes_) == pipeline_.classes()) return;
+  throw Error(fmt::format("a classifier of {} features and {} classes does not fit {} features and {} class names",
+                          pipeline_.features(), pipeline_.classes(), columns, classes_.size()));
+}
+
+bool FeatureClassifier::is_in(const std::filesystem::path& file) {
+  return classical::Pipeline::is_described_by(SafetensorsFile(file).metadata());
+}
+
+std::unique_ptr<FeatureClassifier> FeatureClassifier::open(const std::filesystem::path& file, Device device) {
+  SafetensorsFile stored(file);
+  const PictureSettings settings = naming_file(file, [&] { return read_picture_settings(stored.metadata()); });
+  NamedTensors tensors;
+  for (const auto& [name, entry] : stored.entries()) {
+    if (name.starts_with(classical::kPrefix)) tensors[name] = stored.read(name);
+  }
+  std::vector<FeatureExtractor::Source> sources(settings.features.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (settings.features[i] != kHsvFeatures) sources[i] = open_model(file, {.section = section_of(i)});
+  }
+  return naming_file(file, [&] {
+    return std::make_unique<FeatureClassifier>(std::make_shared<FeatureExtractor>(sources, settings.size, device),
+                                               classical::Pipeline(tensors, stored.metadata()), settings.classes);
+  });
+}
+
+void FeatureClassifier::save(const std::filesystem::path& file) const {
+  NamedTensors tensors = pipeline_.tensors();
+  Metadata metadata = pipeline_.metadata();
+  std::vector<std::string> names;
+  for (const FeatureExtractor::Source& source : extractor_->sources()) {
+    const std::string section = section_of(names.size());
+    names.push_back(source_name(source));
+    if (!source) continue;
+    for (const auto& [name, tensor] : source->network->state()) tensors[section + name] = tensor;
+    const ModelDescription description{source->network->architecture(), source->classes, source->preprocessing};
+    for (const auto& [key, text] : to_metadata(description)) metadata[section + key] = text;
+  }
+  const nlohmann::json pictures{
+      {"version", kPicturesVersion}, {"classes", classes_}, {"size", preprocessing().size}, {"features", names}};
+  metadata[kPicturesKey] = pictures.dump();
+  write_safetensors(file, tensors, metadata);
+}
+
+std::string FeatureClassifier::name() const {
+  return fmt::format("{} on {}", classical::name_of(pipeline_.kind()), extractor_->name());
+}
+
+Tensor FeatureClassifier::probabilities(std::span<const Image> pictures) {
+  return pipeline_.probabilities(extractor_->of_pictures(pictures));
+}
+
+Tensor FeatureClassifier::probabilities(const LabelledImages& images, std::span<const int> samples,
+                                        const Progress& progress) {
+  return pipeline_.probabilities(classical::take_rows(extractor_->of_set(images, progress).features, samples));
+}
+
+}  // namespace effnet

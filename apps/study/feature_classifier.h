@@ -1,0 +1,38 @@
+// A classical classifier with the features that it reads. Its one safetensors file holds all that it needs:
+//
+//   classical.*     the pipeline's tensors and metadata (models/classical/pipeline.h)
+//   pictures        metadata: {"version": 1, "classes": [...], "size": 224, "features": ["hsv", "resnet50"]}
+//   features.N.*    the tensors and metadata of a model file, for each source N that is a network
+#pragma once
+
+#include <filesystem>
+
+#include "effnet/apps/study/features.h"
+#include "effnet/apps/study/image_classifier.h"
+#include "effnet/models/classical/pipeline.h"
+
+namespace effnet {
+
+class FeatureClassifier : public ImageClassifier {
+ public:
+  FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
+                    std::vector<std::string> classes);
+
+  // Whether a safetensors file holds one of these, and not a network.
+  static bool is_in(const std::filesystem::path& file);
+  static std::unique_ptr<FeatureClassifier> open(const std::filesystem::path& file, Device device);
+  void save(const std::filesystem::path& file) const;
+
+  std::string name() const override;
+  const std::vector<std::string>& classes() const override { return classes_; }
+  const Preprocessing& preprocessing() const override { return extractor_->preprocessing(); }
+  Tensor probabilities(std::span<const Image> pictures) override;
+  Tensor probabilities(const LabelledImages& images, std::span<const int> samples, const Progress& progress) override;
+
+ private:
+  std::shared_ptr<FeatureExtractor> extractor_;
+  classical::Pipeline pipeline_;
+  std::vector<std::string> classes_;
+};
+
+}  // namespace effnet

@@ -139,6 +139,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::fu
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer parameter takes the room of a pointer
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a kernel's parameters must fit in 4 KB");
   static_assert((std::is_trivially_copyable_v<Parameters> && ...), "a kernel's parameters are copied as bytes");
   return [&](Parameters... parameters) {

@@ -45,12 +45,30 @@ Model open_formula_b1(Naming naming) {
   return open_model(folder / "weights.safetensors");
 }
 
-NamedTensors gradients_and_statistics(const Module& module) {
+NamedTensors gradients_and_statistics(const Module& module, int64_t most_values = INT64_MAX) {
   NamedTensors results;
   for (const Parameter& tensor : module.tensors()) {
+    if (tensor.tensor.size() > most_values) continue;
     results[tensor.name] = tensor.to_file_layout(tensor.is_buffer ? tensor.tensor : tensor.tensor.grad());
   }
   return results;
+}
+
+// With one image the statistics are the stored ones, and with more they are the batch's.
+void check_other_gradients(const std::string& backbone) {
+  const std::vector<float> input = reference(backbone + "/images").values();
+  const auto number = static_cast<int>(input[0]), count = static_cast<int>(input[1]), size = static_cast<int>(input[2]);
+  const SkipInitialization unset;
+  Classifier network({.backbone = backbone, .classes = 3});
+  load_formula_weights(network);
+  for (Parameter& tensor : network.tensors()) {
+    if (tensor.name.ends_with("bn3.weight")) tensor.tensor.copy_from(tensor.tensor * 0.125F);
+  }
+  network.train(count > 1);
+  const Tensor logits = network(formula(fmt::format("images{}", number), {count, size, size, 3}));
+  logits.backward(formula("logits_grad", logits.shape()));
+  CHECK(largest_difference(logits, reference(backbone + "/logits")) < 1e-4);
+  check_sketches(backbone + "/gradients_and_statistics", gradients_and_statistics(network, 50'000), 1e-4);
 }
 
 void check_op(const std::string& name, Module&& op, Device device) {
@@ -94,6 +112,22 @@ TEST_CASE("the published B4 gives timm's logits") { check_published_logits("timm
 
 TEST_CASE("the published TensorFlow B0 gives timm's logits at an odd size") {
   check_published_logits("timm/tf_efficientnet_b0.ns_jft_in1k", 171);
+}
+
+TEST_CASE("the published ResNets give timm's logits") {
+  for (const char* name : {"timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"}) check_published_logits(name, 113);
+}
+
+// They are 330 MB, so this runs only with --no-skip.
+TEST_CASE("the published Inception networks give timm's logits" * doctest::skip()) {
+  for (const char* name : {"timm/inception_v3.tv_in1k", "timm/inception_resnet_v2.tf_in1k"})
+    check_published_logits(name, 113);
+}
+
+TEST_CASE("the small CNN, the ResNets and the Inception networks have timm's logits and gradients") {
+  for (const char* name : {"small_cnn", "resnet18", "resnet50", "resnet101", "inception_v3", "inception_resnet_v2"}) {
+    check_other_gradients(name);
+  }
 }
 
 TEST_CASE("B0 to B7 have timm's parameter counts") {

@@ -7,6 +7,7 @@ as a sketch of four numbers, so the files stay small. Everything but the publish
 tests see effnet's rounding alone.
 """
 
+import collections
 import math
 import pathlib
 
@@ -17,7 +18,7 @@ import torch.nn.functional as F
 import torchvision
 import transformers
 from safetensors.torch import save_file
-from timm.layers import Conv2dSame
+from timm.layers import Conv2dSame, ConvNormAct, SelectAdaptivePool2d
 from timm.models.efficientnet import _gen_efficientnet
 from timm.optim import RMSpropTF, param_groups_weight_decay
 
@@ -109,6 +110,65 @@ def network_gradients():
             yield f"{variant}/{statistics}/gradients_and_statistics", sketches(gradients_and_statistics(model))
 
 
+def other_published_logits():
+    for name in ("resnet18.a1_in1k", "resnet50.a1_in1k", "inception_v3.tv_in1k", "inception_resnet_v2.tf_in1k"):
+        yield f"timm/{name}", timm.create_model(name, pretrained=True).eval()(formula_images(1, 113).float())
+
+
+def other_network(name):
+    if name != "small_cnn":
+        return timm.create_model(name, num_classes=3)
+    layers = collections.OrderedDict()
+    for stage, (inputs, outputs) in enumerate([(3, 16), (16, 32), (32, 64)], 1):
+        layers |= {f"stage{stage}": ConvNormAct(inputs, outputs, 3), f"pool{stage}": torch.nn.MaxPool2d(2)}
+    layers |= {"pool": SelectAdaptivePool2d(pool_type="avg", flatten=True), "classifier": torch.nn.Linear(64, 3)}
+    return torch.nn.Sequential(layers)
+
+
+def safest_images(model, shape):
+    """Of 16 inputs, the number of the one that keeps all ReLUs farthest from 0.
+
+    A value that is within fp32's rounding of 0 can get the other slope, which moves every gradient before it by far
+    more than rounding does.
+    """
+    margins = []
+    hooks = [
+        relu.register_forward_pre_hook(lambda _, x: margins.append((x[0].abs().min() / x[0].std()).item()))
+        for relu in model.modules()
+        if isinstance(relu, torch.nn.ReLU)
+    ]
+
+    def margin(number):
+        margins.clear()
+        with torch.no_grad():
+            model(formula(f"images{number}", shape).permute(0, 3, 1, 2))
+        return min(margins)
+
+    best = max(range(16), key=margin)
+    for hook in hooks:
+        hook.remove()
+    return best
+
+
+def other_gradients():
+    """Tensors of over 50,000 values are left out, to save the tests time. Every layer has smaller ones."""
+    cases = [("small_cnn", 3, 21), ("resnet18", 3, 35), ("resnet50", 1, 33), ("resnet101", 1, 32)]
+    for name, count, size in [*cases, ("inception_v3", 1, 75), ("inception_resnet_v2", 1, 75)]:
+        model = with_formula_weights(other_network(name)).train(count > 1)
+        for key, tensor in model.state_dict().items():
+            if key.endswith("bn3.weight"):  # or the values double with every block
+                tensor *= 0.125
+        start, shape = {key: tensor.clone() for key, tensor in model.state_dict().items()}, (count, size, size, 3)
+        number = safest_images(model, shape)
+        model.load_state_dict(start)
+        logits = model(formula(f"images{number}", shape).permute(0, 3, 1, 2))
+        logits.backward(formula("logits_grad", logits.shape))
+        small = {key: tensor for key, tensor in gradients_and_statistics(model).items() if tensor.numel() <= 50_000}
+        yield f"{name}/images", torch.tensor([number, count, size]).float()
+        yield f"{name}/logits", logits
+        yield f"{name}/gradients_and_statistics", sketches(small)
+
+
 def op_gradients():
     ops = {
         "conv_3x3": torch.nn.Conv2d(4, 6, 3, padding=1),
@@ -180,7 +240,8 @@ def optimizer_steps():
 
 def main():
     parts = published_logits, parameter_counts, other_names, network_gradients, op_gradients, loss_gradients
-    values = {name: tensor.detach() for part in (*parts, optimizer_steps) for name, tensor in part()}
+    parts += optimizer_steps, other_published_logits, other_gradients
+    values = {name: tensor.detach() for part in parts for name, tensor in part()}
     values = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in values.items()}
     versions = " ".join(f"{p.__name__}=={p.__version__}" for p in (torch, timm, torchvision, transformers))
     save_file(values, FOLDER / "pytorch.safetensors", {"versions": versions})

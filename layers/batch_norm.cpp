@@ -6,6 +6,7 @@
 
 #include "effnet/kernels/error.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 
@@ -69,7 +70,8 @@ Tensor BatchNorm::forward(const Tensor& input) {
   Tensor y = Tensor::empty(x.shape(), x.device());
   x.device().kernels().batch_norm(extent_of(x), use.forward(), x.data(), y.mutable_data());
 
-  return record("batch_norm", y, {x, gamma_, beta_}, [x, use](const Tensor& grad) mutable {
+  const OpSettings settings{.epsilon = options_.epsilon, .mean = mean_, .variance = variance_};
+  return record("batch_norm", settings, y, {x, gamma_, beta_}, [x, use](const Tensor& grad) mutable {
     Tensor x_grad = x.requires_grad() ? Tensor::empty(x.shape(), x.device()) : Tensor();
     x.device().kernels().batch_norm_backward(extent_of(x), use.backward(), x.data(), grad.data(),
                                              x_grad ? x_grad.mutable_data() : nullptr);

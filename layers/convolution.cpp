@@ -4,6 +4,7 @@
 
 #include "effnet/kernels/error.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -39,7 +40,7 @@ Tensor convolve(const ConvolutionKind& kind, const Tensor& x, const Tensor& weig
   Tensor y = Tensor::empty(output_shape(window), x.device());
   (x.device().kernels().*kind.forward)({window, x.data(), weight.data(), y.mutable_data()});
 
-  return record(kind.name, y, {x, weight}, [=](const Tensor& grad) {
+  return record(kind.name, {window}, y, {x, weight}, [=](const Tensor& grad) {
     Gradients grads(2);
     const auto room_for = [](const Tensor& input, Tensor& input_grad) -> float* {
       if (!input.requires_grad()) return nullptr;

@@ -1,6 +1,7 @@
 #include "effnet/kernels/error.h"
 #include "effnet/layers/ops.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -87,7 +88,8 @@ Tensor affine(const Tensor& input, float scale, float shift) {
   const Tensor x = as_f32(input);
   Tensor y = Tensor::empty(x.shape(), x.device());
   x.device().kernels().affine(x.data(), y.mutable_data(), x.size(), scale, shift);
-  return record("affine", y, {x}, [=](const Tensor& grad) { return Gradients{scale == 1 ? grad : grad * scale}; });
+  return record("affine", {.scale = scale, .shift = shift}, y, {x},
+                [=](const Tensor& grad) { return Gradients{scale == 1 ? grad : grad * scale}; });
 }
 
 Tensor relu(const Tensor& x) { return unary("relu", Unary::relu, x); }

@@ -4,6 +4,7 @@
 #include "effnet/kernels/error.h"
 #include "effnet/layers/ops.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 
@@ -30,16 +31,17 @@ Tensor matmul(const Tensor& left, const Tensor& right, Transposed transposed) {
   Tensor c = Tensor::empty(shape, a.device());
   a.device().kernels().matmul({checked_int(element_count(batch)), checked_int(m), checked_int(n), checked_int(k),
                                transposed.a, transposed.b, a.data(), b.data(), c.mutable_data()});
-  return record("matmul", c, {a, b}, [=](const Tensor& grad) {
-    Gradients grads(2);
-    if (a.requires_grad()) {
-      grads[0] = transposed.a ? matmul(b, grad, {transposed.b, true}) : matmul(grad, b, {false, !transposed.b});
-    }
-    if (b.requires_grad()) {
-      grads[1] = transposed.b ? matmul(grad, a, {true, transposed.a}) : matmul(a, grad, {!transposed.a, false});
-    }
-    return grads;
-  });
+  return record(
+      "matmul", {.transpose_a = transposed.a, .transpose_b = transposed.b}, c, {a, b}, [=](const Tensor& grad) {
+        Gradients grads(2);
+        if (a.requires_grad()) {
+          grads[0] = transposed.a ? matmul(b, grad, {transposed.b, true}) : matmul(grad, b, {false, !transposed.b});
+        }
+        if (b.requires_grad()) {
+          grads[1] = transposed.b ? matmul(grad, a, {true, transposed.a}) : matmul(a, grad, {!transposed.a, false});
+        }
+        return grads;
+      });
 }
 
 }  // namespace effnet

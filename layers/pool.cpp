@@ -1,6 +1,7 @@
 #include "effnet/layers/pool.h"
 
 #include "effnet/kernels/plain.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -9,7 +10,7 @@ Tensor pool(const char* name, kernels::PoolKind kind, const Tensor& x, const Sli
   const kernels::Pool args{kind, make_window(name, x.shape(), sliding)};
   Tensor y = Tensor::empty(output_shape(args.window), x.device());
   x.device().kernels().pool(args, x.data(), y.mutable_data());
-  return record(name, y, {x}, [=](const Tensor& grad) {
+  return record(name, {args.window, kind == kernels::PoolKind::average_with_padding}, y, {x}, [=](const Tensor& grad) {
     Tensor x_grad = Tensor::empty(x.shape(), x.device());
     x.device().kernels().pool_backward(args, x.data(), grad.data(), x_grad.mutable_data());
     return Gradients{x_grad};

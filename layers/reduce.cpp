@@ -5,6 +5,7 @@
 #include "effnet/kernels/error.h"
 #include "effnet/layers/ops.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -12,8 +13,9 @@ namespace {
 using kernels::Reduction;
 
 struct ReducedShapes {
-  Shape kept;    // with size 1 on the reduced axes
-  Shape result;  // as the caller wants it
+  Shape kept;             // with size 1 on the reduced axes
+  Shape result;           // as the caller wants it
+  std::vector<int> axes;  // the reduced ones
 };
 
 ReducedShapes reduced_shapes(const Tensor& x, const Axes& over) {
@@ -22,6 +24,7 @@ ReducedShapes reduced_shapes(const Tensor& x, const Axes& over) {
   ReducedShapes shapes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     shapes.kept.push_back(reduced[axis] ? 1 : x.size(axis));
+    if (reduced[axis]) shapes.axes.push_back(axis);
     if (over.keep || !reduced[axis]) shapes.result.push_back(shapes.kept.back());
   }
   return shapes;
@@ -42,26 +45,28 @@ Tensor reduce_to(Reduction op, Tensor x, const Shape& kept) {
   return x;
 }
 
-}  // namespace
-
-Tensor sum(const Tensor& input, const Axes& over) {
+Tensor total(const char* name, const Tensor& input, const Axes& over, bool average) {
   const Tensor x = as_f32(input);
   const ReducedShapes shapes = reduced_shapes(x, over);
-  return record(
-      "sum", reduce_to(Reduction::sum, x, shapes.kept).alias(shapes.result), {x},
-      [=, before = x.shape()](const Tensor& grad) { return Gradients{broadcast_to(grad.alias(shapes.kept), before)}; });
+  Tensor y = reduce_to(Reduction::sum, x, shapes.kept).alias(shapes.result);
+  const float share = average ? static_cast<float>(static_cast<double>(y.size()) / static_cast<double>(x.size())) : 1;
+  // A share below 1 means that something was reduced, so y is not x.
+  if (share != 1) y.device().kernels().affine(y.data(), y.mutable_data(), y.size(), share, 0);
+  return record(name, {.axes = shapes.axes}, y, {x}, [=, before = x.shape()](const Tensor& grad) {
+    return Gradients{broadcast_to((share != 1 ? grad * share : grad).alias(shapes.kept), before)};
+  });
 }
 
-Tensor mean(const Tensor& x, const Axes& over) {
-  const Tensor total = sum(x, over);
-  return total * static_cast<float>(static_cast<double>(total.size()) / static_cast<double>(x.size()));
-}
+}  // namespace
+
+Tensor sum(const Tensor& x, const Axes& over) { return total("sum", x, over, /*average=*/false); }
+Tensor mean(const Tensor& x, const Axes& over) { return total("mean", x, over, /*average=*/true); }
 
 Tensor max(const Tensor& input, const Axes& over) {
   const Tensor x = as_f32(input);
   const ReducedShapes shapes = reduced_shapes(x, over);
   const Tensor largest = reduce_to(Reduction::max, x, shapes.kept);
-  return record("max", largest.alias(shapes.result), {x}, [=](const Tensor& grad) {
+  return record("max", {.axes = shapes.axes}, largest.alias(shapes.result), {x}, [=](const Tensor& grad) {
     const Tensor winners = equal(x, largest);
     return Gradients{winners * (grad.alias(shapes.kept) / sum_to(winners, shapes.kept))};
   });

@@ -6,6 +6,7 @@
 #include "effnet/kernels/error.h"
 #include "effnet/layers/ops.h"
 #include "effnet/layers/strides.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -94,7 +95,7 @@ Tensor concatenate(const std::vector<Tensor>& parts, int axis) {
   shape[axis] = bounds.back();
   Tensor y = Tensor::empty(shape, parts[0].device());
   for (size_t i = 0; i < inputs.size(); ++i) paste(inputs[i], y, axis, bounds[i]);
-  return record("concatenate", y, inputs, [=](const Tensor& grad) {
+  return record("concatenate", {.axes = {axis}}, y, inputs, [=](const Tensor& grad) {
     Gradients grads;
     for (size_t i = 0; i + 1 < bounds.size(); ++i) grads.push_back(slice(grad, axis, bounds[i], bounds[i + 1]));
     return grads;

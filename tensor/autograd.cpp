@@ -9,6 +9,7 @@
 
 #include "effnet/kernels/error.h"
 #include "effnet/tensor/tensor_impl.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 namespace {
@@ -85,6 +86,12 @@ struct Node {
 };
 
 Tensor record(const char* op, const Tensor& output, const std::vector<Tensor>& inputs, Backward backward) {
+  return record(op, {}, output, inputs, std::move(backward));
+}
+
+Tensor record(const char* op, const OpSettings& settings, const Tensor& output, const std::vector<Tensor>& inputs,
+              Backward backward) {
+  Trace::show({op, settings, inputs, output});
   if (!needs_grad(inputs)) return output;
   static std::atomic<uint64_t> count{0};
   Node node{op, ++count, {}, std::move(backward)};

@@ -15,7 +15,8 @@ constexpr const char* kModelHelp = "A run folder, a safetensors file or a hub na
 
 // A command is a struct of its arguments, with declare(CLI::App&) and run(Console&).
 template <class Command>
-CLI::App& add_command(CLI::App& parent, Console& console, const std::string& name, const std::string& help, Command preset = {}) {
+CLI::App& add_command(CLI::App& parent, Console& console, const std::string& name, const std::string& help,
+                      Command preset = {}) {
   const auto command = std::make_shared<Command>(std::move(preset));
   CLI::App& app = *parent.add_subcommand(name, help);
   command->declare(app);
@@ -30,6 +31,7 @@ void add_eval(CLI::App& app, Console& console);
 void add_predict(CLI::App& app, Console& console);
 void add_features(CLI::App& app, Console& console);
 void add_audit(CLI::App& app, Console& console);
+void add_export(CLI::App& app, Console& console);
 void add_recipe(CLI::App& app, Console& console);
 void add_bench(CLI::App& app, Console& console);
 void add_demo(CLI::App& app, Console& console);

@@ -6,6 +6,7 @@
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/data/image.h"
 #include "effnet/kernels/system.h"
+#include "effnet/models/onnx/export.h"
 #include "effnet/models/registry.h"
 
 namespace effnet::cli {
@@ -18,12 +19,14 @@ struct Info {
     std::string why_no_gpu, models;
     const Device best = Device::best(&why_no_gpu);
     for (const KnownBackbone& backbone : known_backbones()) models += (models.empty() ? "" : " ") + backbone.name;
-    const metrics::Json info{{"version", EFFNET_VERSION},
-                             {"cpu", Device::cpu().description()},
-                             {"memory", fmt::format("{:.1f} GiB available", static_cast<double>(available_memory()) / (1 << 30))},
-                             {"gpu", best.is_host() ? "none: " + why_no_gpu : best.description()},
-                             {"dicom", reads_dicom() ? "yes" : "left out of this build (EFFNET_DICOM)"},
-                             {"models", models}};
+    const metrics::Json info{
+        {"version", EFFNET_VERSION},
+        {"cpu", Device::cpu().description()},
+        {"memory", fmt::format("{:.1f} GiB available", static_cast<double>(available_memory()) / (1 << 30))},
+        {"gpu", best.is_host() ? "none: " + why_no_gpu : best.description()},
+        {"dicom", reads_dicom() ? "yes" : "left out of this build (EFFNET_DICOM)"},
+        {"onnx", exports_onnx() ? "yes" : "left out of this build (EFFNET_ONNX)"},
+        {"models", models}};
     report::Table table{.word_columns = 2};
     for (const auto& item : info.items()) table.add({item.key(), item.value().get<std::string>()});
     console.print(console.json ? metrics::dump(info) : report::as_text(table));
@@ -32,6 +35,8 @@ struct Info {
 
 }  // namespace
 
-void add_info(CLI::App& app, Console& console) { add_command<Info>(app, console, "info", "Show the devices, features and version"); }
+void add_info(CLI::App& app, Console& console) {
+  add_command<Info>(app, console, "info", "Show the devices, features and version");
+}
 
 }  // namespace effnet::cli

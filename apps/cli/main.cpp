@@ -26,7 +26,8 @@ std::string explain_usage(CLI::App& app, const CLI::ParseError& error) {
     for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
   }
   const std::string advice = suggestion(left[0].substr(0, left[0].find('=')), {names.begin(), names.end()});
-  return fmt::format("`{}` does not take {}{}", path, left[0], advice.empty() ? fmt::format(". See `{} --help`", path) : advice);
+  return fmt::format("`{}` does not take {}{}", path, left[0],
+                     advice.empty() ? fmt::format(". See `{} --help`", path) : advice);
 }
 
 int run(int argc, char** argv, Console& console) {
@@ -34,7 +35,8 @@ int run(int argc, char** argv, Console& console) {
   app.set_version_flag("--version", "effnet " EFFNET_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->column_width(36);
-  for (const auto add : {add_training_commands, add_eval, add_predict, add_features, add_audit, add_recipe, add_bench, add_demo, add_info}) {
+  for (const auto add : {add_training_commands, add_eval, add_predict, add_features, add_audit, add_export, add_recipe,
+                         add_bench, add_demo, add_info}) {
     add(app, console);
   }
   if (argc == 1) {

@@ -1,6 +1,7 @@
 // The plain kernels: one operation each, for any shape, in fp32 unless they take views. No size is zero.
 #pragma once
 
+#include "effnet/kernels/folded.h"
 #include "effnet/kernels/formulas/augment.h"
 #include "effnet/kernels/formulas/batch_norm.h"
 #include "effnet/kernels/formulas/elementwise.h"
@@ -30,12 +31,17 @@ struct Matmul {
   float* c;
 };
 
+// `fast` lets a full convolution round more: a CPU may take Winograd's way, and a GPU cuDNN's, which multiplies in
+// TF32.
+enum class Arithmetic : uint8_t { exact, fast };
+
 // y = x convolved with weight. A full convolution's weight is [out_channels][kernel_height][kernel_width][channels];
 // a depthwise one's is [kernel_height][kernel_width][channels].
 struct Convolve {
   Window window;
   const float *x, *weight;
   float* y;
+  Arithmetic arithmetic = Arithmetic::exact;
 };
 
 // Both gradients are overwritten, and either may be null.
@@ -43,6 +49,38 @@ struct ConvolveBackward {
   Window window;
   const float *x, *weight, *y_grad;
   float *x_grad, *weight_grad;
+  Arithmetic arithmetic = Arithmetic::exact;
+};
+
+// y = ReLU(z(x) + skip), where z is the batch norm and skip may be null.
+struct NormRelu {
+  Extent extent;
+  Norm norm;
+  const float *x, *skip;
+  float* y;
+};
+
+// Where there was no skip, y and skip_grad are null: z(x) then tells where the ReLU was open.
+struct NormReluBackward {
+  Extent extent;
+  Norm norm;
+  const float *x, *y, *y_grad;
+  float *x_grad, *skip_grad;  // x_grad may be null
+};
+
+// A full convolution with a batch norm folded in, as in folded.h, but in fp32 and with Arithmetic::fast.
+class FoldedConvolution {
+ public:
+  // y = x convolved with weight + bias + skip, through a ReLU if asked. skip may be null.
+  struct Call {
+    Window window;
+    const float *x, *skip;
+    bool relu;
+    float* y;
+  };
+
+  virtual ~FoldedConvolution() = default;
+  virtual void run(const Call& call) = 0;
 };
 
 class PlainKernels {
@@ -78,6 +116,10 @@ class PlainKernels {
   // x_grad may be null.
   virtual void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                                    float* x_grad) = 0;
+  // The same, with a sum and a ReLU after the norm.
+  virtual void norm_relu(const NormRelu& args) = 0;
+  virtual void norm_relu_backward(const NormReluBackward& args) = 0;
+  virtual std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) = 0;
 
   // Over each row of x[rows][columns].
   virtual void softmax(const float* x, float* y, int64_t rows, int columns) = 0;

@@ -1,10 +1,14 @@
 // The unit that ResNets and Inception networks are made of:
 //
 //   y = ReLU(batch_norm(convolution(x)) + skip),    where the skip and the ReLU may each be left out
+//
+// It runs in the three ways of fusion.h, always on fp32 tensors. Fused, it is two nodes: a convolution that may round
+// more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output and y.
 #pragma once
 
 #include "effnet/layers/batch_norm.h"
 #include "effnet/layers/convolution.h"
+#include "effnet/layers/fusion.h"
 
 namespace effnet {
 
@@ -23,13 +27,18 @@ class ConvNorm : public Module {
 
   explicit ConvNorm(const Options& options);
   Tensor forward(const Tensor& x) override { return forward(x, {}); }
-  // `skip` has the output's shape, or is not there.
-  Tensor forward(const Tensor& x, const Tensor& skip);
+  // `skipped` has the output's shape, or is not there.
+  Tensor forward(const Tensor& input, const Tensor& skipped);
 
  private:
+  Tensor finish_unfused(const Tensor& raw, const Tensor& skip) const;
+  Tensor finish_fused(const Tensor& raw, const Tensor& skip) const;
+  Tensor forward_folded(const kernels::Window& window, const Tensor& x, const Tensor& skip);
+
   bool relu_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;
+  FoldedCopy<kernels::FoldedConvolution> folded_;
 };
 
 }  // namespace effnet

@@ -34,11 +34,12 @@ kernels::Window window_for(const ConvolutionKind& kind, const Shape& input, cons
   return window;
 }
 
-Tensor convolve(const ConvolutionKind& kind, const Tensor& x, const Tensor& weight, int stride, Padding padding) {
+Tensor convolve(const ConvolutionKind& kind, const Tensor& x, const Tensor& weight, int stride, Padding padding,
+                kernels::Arithmetic arithmetic = kernels::Arithmetic::exact) {
   require_same_device(kind.name, x, weight);
   const kernels::Window window = window_for(kind, x.shape(), weight, stride, padding);
   Tensor y = Tensor::empty(output_shape(window), x.device());
-  (x.device().kernels().*kind.forward)({window, x.data(), weight.data(), y.mutable_data()});
+  (x.device().kernels().*kind.forward)({window, x.data(), weight.data(), y.mutable_data(), arithmetic});
 
   return record(kind.name, {window}, y, {x, weight}, [=](const Tensor& grad) {
     Gradients grads(2);
@@ -47,8 +48,8 @@ Tensor convolve(const ConvolutionKind& kind, const Tensor& x, const Tensor& weig
       input_grad = Tensor::empty(input.shape(), input.device());
       return input_grad.mutable_data();
     };
-    (x.device().kernels().*
-     kind.backward)({window, x.data(), weight.data(), grad.data(), room_for(x, grads[0]), room_for(weight, grads[1])});
+    (x.device().kernels().*kind.backward)(
+        {window, x.data(), weight.data(), grad.data(), room_for(x, grads[0]), room_for(weight, grads[1]), arithmetic});
     return grads;
   });
 }
@@ -60,8 +61,8 @@ float he_deviation(KernelSize kernel, int outputs) {
 
 }  // namespace
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, int stride, Padding padding) {
-  return convolve(kFull, as_f32(x), weight, stride, padding);
+Tensor conv2d(const Tensor& x, const Tensor& weight, int stride, Padding padding, kernels::Arithmetic arithmetic) {
+  return convolve(kFull, as_f32(x), weight, stride, padding, arithmetic);
 }
 
 Tensor depthwise_conv2d(const Tensor& x, const Tensor& weight, int stride, Padding padding) {

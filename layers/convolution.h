@@ -4,13 +4,15 @@
 // the two jobs: a depthwise convolution mixes only pixels (k^2 channels), and a 1 x 1 one only channels (in out).
 #pragma once
 
+#include "effnet/kernels/plain.h"
 #include "effnet/layers/module.h"
 #include "effnet/layers/window.h"
 
 namespace effnet {
 
 // weight is [out][kernel height][kernel width][in].
-Tensor conv2d(const Tensor& x, const Tensor& weight, int stride = 1, Padding padding = Padding::symmetric);
+Tensor conv2d(const Tensor& x, const Tensor& weight, int stride = 1, Padding padding = Padding::symmetric,
+              kernels::Arithmetic arithmetic = kernels::Arithmetic::exact);
 // weight is [kernel height][kernel width][channels].
 Tensor depthwise_conv2d(const Tensor& x, const Tensor& weight, int stride = 1, Padding padding = Padding::symmetric);
 

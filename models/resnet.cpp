@@ -50,7 +50,7 @@ class ResidualBlock : public Module {
   Tensor forward(const Tensor& x) override {
     Tensor y = x;
     for (size_t i = 0; i + 1 < branch_.size(); ++i) y = branch_[i](y);
-    return branch_.back()->forward(y, /*skip=*/shortcut_ ? shortcut_(x) : x);
+    return branch_.back()->forward(y, /*skipped=*/shortcut_ ? shortcut_(x) : x);
   }
 
  private:

@@ -21,6 +21,19 @@ void finish_gradients(Device device) {
   if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
 
+// A new tensor, since both shares may also be on their way to other ops.
+Tensor sum_of_shares(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != DType::f32) {
+    Tensor sum = a.clone();
+    sum.accumulate(b);
+    return sum;
+  }
+  Tensor sum = Tensor::empty(a.shape(), a.device());
+  const kernels::Walk in_step{.rank = 1, .size = {a.size()}, .first_stride = {1}, .second_stride = {1}};
+  a.device().kernels().binary(kernels::Binary::add, in_step, a.data(), b.data(), sum.mutable_data());
+  return sum;
+}
+
 }  // namespace
 
 // One recorded op. It does not keep its inputs' values alive: `backward` captures those that it needs.
@@ -64,9 +77,7 @@ struct Node {
       finish_gradients(edge.leaf.device());
       edge.leaf.grad_buffer().accumulate(grad);
     } else if (const auto [entry, first] = pending.try_emplace(edge.producer->number, edge.producer, grad); !first) {
-      Tensor sum = grad.clone();  // both shares may also be on their way to other ops
-      sum.accumulate(entry->second.second);
-      entry->second.second = sum;
+      entry->second.second = sum_of_shares(grad, entry->second.second);
     }
   }
 

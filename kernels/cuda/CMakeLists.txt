@@ -50,3 +50,15 @@ target_sources(effnet_cuda PRIVATE $<TARGET_OBJECTS:effnet_cuda_kernels>)
 target_compile_definitions(effnet_cuda PRIVATE EFFNET_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 # The static runtime looks for the driver only when it is first called, so programs start without one.
 target_link_libraries(effnet_cuda PUBLIC effnet_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+
+# Only its headers are needed here: the library is loaded when a network first wants it.
+option(EFFNET_CUDNN "Run the convolutions of ResNets and Inception networks on cuDNN, where it is found" ON)
+find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY cudnn HINTS ENV CUDNN_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+if(EFFNET_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+  cmake_path(GET CUDNN_LIBRARY PARENT_PATH folder)
+  target_include_directories(effnet_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  target_compile_definitions(effnet_cuda PRIVATE EFFNET_CUDNN_LIBRARIES="${folder}")
+else()
+  message(STATUS "effnet: cuDNN is left out (EFFNET_CUDNN), so all full convolutions run on cuBLAS")
+endif()

@@ -36,7 +36,7 @@ class CudaGraph final : public Graph {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int ordinal) : gpu_(ordinal), uploader_(gpu_), plain_(gpu_) {
+  explicit CudaBackend(int ordinal) : gpu_(ordinal), uploader_(gpu_), plain_(gpu_, uploader_) {
     if (gpu_.card().architecture < 80) return;
     fused_ = make_fused_kernels(gpu_);
     folded_ = make_folded_kernels(gpu_, uploader_);

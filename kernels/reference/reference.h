@@ -27,6 +27,9 @@ class Plain : public PlainKernels {
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
+  void norm_relu(const NormRelu& args) override;
+  void norm_relu_backward(const NormReluBackward& args) override;
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
   void softmax(const float* x, float* y, int64_t rows, int columns) override;
   void loss(const Loss& args) override;
   void dropout_mask(Draw draw, float rate, float* mask, int64_t count) override;

@@ -13,6 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 
+// A NaN passes.
+HWY_INLINE Vector relu(Vector x) { return IfThenZeroElse(x < zero(), x); }
+
 // A NaN may be lost here, so callers let x itself reach their result.
 HWY_INLINE Vector sigmoid_of_number(Vector x) {
   // Between these n fits an exponent. At the lower one 2^n P(f) overflows, which makes the result exactly 0.

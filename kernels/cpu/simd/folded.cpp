@@ -8,43 +8,13 @@
 // own cache. The images that are left over are shared out by channels and lines. Either way gives the same bits.
 #include "effnet/kernels/cpu/simd/activation.h"
 #include "effnet/kernels/cpu/simd/excite.h"
+#include "effnet/kernels/cpu/simd/folded_matrix.h"
 #include "effnet/kernels/cpu/simd/kernels.h"
 #include "effnet/kernels/cpu/simd/patches.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
-
-// Floats that start at a cache line, and are not cleared.
-class AlignedFloats {
- public:
-  explicit AlignedFloats(int64_t count)
-      : data_(static_cast<float*>(::operator new (count * sizeof(float), std::align_val_t{kAlignment}))) {}
-  float* data() const { return data_.get(); }
-
- private:
-  struct Release {
-    void operator()(float* data) const { ::operator delete (data, std::align_val_t{kAlignment}); }
-  };
-  std::unique_ptr<float, Release> data_;
-};
-
-// A pointwise or full convolution's weight and bias.
-class FoldedMatrix {
- public:
-  FoldedMatrix(const FoldedWeight& weights, int64_t inputs, Workspace& workspace)
-      : bias_(weights.bias),
-        memory_(Packed::size(inputs, std::ssize(bias_))),
-        packed_(pack({weights.weight.data(), 1, inputs}, inputs, std::ssize(bias_), memory_.data(), workspace)) {}
-
-  const Packed& packed() const { return packed_; }
-  Input bias() const { return {bias_.data(), 0}; }
-
- private:
-  std::vector<float> bias_;
-  AlignedFloats memory_;
-  Packed packed_;
-};
 
 // Calls layer(sample, workspace) for each. A last round that would leave most threads idle is shared out instead.
 void share_samples(int64_t samples, Workspace& workspace, Callback<void(int64_t, Workspace&)> layer) {

@@ -34,6 +34,13 @@ class Plain : public reference::Plain {
   void depthwise(const Convolve& args) override;
   void depthwise_backward(const ConvolveBackward& args) override;
 
+  // plain_norm_relu.cpp
+  void norm_relu(const NormRelu& args) override;
+  void norm_relu_backward(const NormReluBackward& args) override;
+
+  // folded_convolution.cpp
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
+
   // plain_pool.cpp
   void pool(const Pool& pool, const float* x, float* y) override;
   void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) override;

@@ -4,15 +4,11 @@
 //   from.
 #include "effnet/kernels/cpu/simd/kernels.h"
 #include "effnet/kernels/cpu/simd/patches.h"
+#include "effnet/kernels/cpu/simd/winograd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
-
-// Then the patches are x itself.
-bool is_pointwise(const Window& w) {
-  return w.taps() == 1 && w.stride == 1 && w.out_height == w.height && w.out_width == w.width;
-}
 
 // Adds one tap's share of dP, for these pixels of one image, to the pixels that the tap saw.
 void scatter_tap(const Window& w, int tap, Range pixels, Input tile, int64_t columns, Output image) {
@@ -102,6 +98,7 @@ void Plain::matmul(const Matmul& args) {
 
 void Plain::convolve(const Convolve& args) {
   const Window& w = args.window;
+  if (args.arithmetic == Arithmetic::fast && winograd::pays(w)) return winograd::convolve(args, workspace_);
   const auto gather = [&](Range rows, Output tile) { gather_patches(w, args.x, rows, {0, patch_size(w)}, tile); };
   Scratch scratch(workspace_);
   TallProduct product{.chunks = row_chunks(w.output().rows()),
@@ -114,6 +111,7 @@ void Plain::convolve(const Convolve& args) {
 
 void Plain::convolve_backward(const ConvolveBackward& args) {
   const Window& w = args.window;
+  if (args.arithmetic == Arithmetic::fast && winograd::pays(w)) return winograd::convolve_backward(args, workspace_);
   if (args.weight_grad != nullptr) {
     fill(args.weight_grad, w.out_channels * patch_size(w), 0);
     convolve_to_weight(args, workspace_);

@@ -176,7 +176,7 @@ void Plain::unary(Unary op, const float* x, float* y, int64_t count) {
     for_each_element(count, workspace_,
                      [=](int64_t i, auto lanes) { lanes.store(function(lanes.load(x + i)), y + i); });
   };
-  if (op == Unary::relu) return apply([](Vector value) { return larger(value, zero()); });
+  if (op == Unary::relu) return apply([](Vector value) { return relu(value); });
   if (op == Unary::silu) return apply([](Vector value) { return silu(value); });
   if (op == Unary::sigmoid) return apply([](Vector value) { return sigmoid(value); });
   workspace_.for_each_range(count, kElementsPerTask, [&](Range part) {

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "effnet/kernels/cuda/blas.h"
+#include "effnet/kernels/cuda/cudnn.h"
+#include "effnet/kernels/cuda/uploader.h"
 #include "effnet/kernels/plain.h"
 
 namespace effnet::kernels::cuda {
 
 class CudaPlainKernels final : public PlainKernels {
  public:
-  explicit CudaPlainKernels(Gpu& gpu) : gpu_(gpu), blas_(gpu) {}
+  CudaPlainKernels(Gpu& gpu, Uploader& uploader) : gpu_(gpu), uploader_(uploader), blas_(gpu), cudnn_(gpu) {}
 
   // elementwise.cu
   void fill(float* y, int64_t count, float value) override;
@@ -25,6 +27,11 @@ class CudaPlainKernels final : public PlainKernels {
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
+  void norm_relu(const NormRelu& args) override;
+  void norm_relu_backward(const NormReluBackward& args) override;
+
+  // folded_convolution.cu
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
 
   // window.cu
   void matmul(const Matmul& args) override { blas_.multiply(args); }
@@ -46,7 +53,9 @@ class CudaPlainKernels final : public PlainKernels {
 
  private:
   Gpu& gpu_;
+  Uploader& uploader_;
   Blas blas_;
+  Cudnn cudnn_;
 };
 
 }  // namespace effnet::kernels::cuda

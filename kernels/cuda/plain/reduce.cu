@@ -71,26 +71,35 @@ struct MomentsJob {
   }
 };
 
+// With fmaf, so that the forward and the backward pass agree on its sign.
+EFFNET_DEVICE float normalised(float x, float scale, float shift) { return fmaf(scale, x, shift); }
+
+// With kRelu the gradient counts only where the ReLU was open, and is then also the skip's.
+template <bool kRelu>
 struct GradientMomentsJob {
   using Total = Sums<2>;
   static constexpr int kRun = 32;
-  Norm norm;
-  const float *x, *y_grad;
-  int64_t count;
+  NormReluBackward args;
 
   EFFNET_DEVICE Total partial(int64_t channel, Rows rows) const {
-    const float mean = norm.mean()[channel];
+    const Norm& norm = args.norm;
+    const float mean = norm.mean()[channel], scale = norm.scale()[channel], shift = norm.shift()[channel];
     float sum = 0, centred_sum = 0;
 #pragma unroll 4
     for (int64_t row = rows.first; row < rows.end; row += rows.step) {
       const int64_t at = row * norm.channels + channel;
-      sum += y_grad[at];
-      centred_sum += y_grad[at] * (x[at] - mean);
+      const float x = args.x[at];
+      const bool open = !kRelu || (args.y != nullptr ? args.y[at] : normalised(x, scale, shift)) > 0;
+      const float grad = open ? args.y_grad[at] : 0;
+      if (kRelu && args.skip_grad != nullptr) args.skip_grad[at] = grad;
+      sum += grad;
+      centred_sum += grad * (x - mean);
     }
     return {{sum, centred_sum}};
   }
   EFFNET_DEVICE void finish(int64_t channel, const Total& total) const {
-    settle_backward(norm, static_cast<int>(channel), {static_cast<double>(count), total.value[0], total.value[1]});
+    const auto count = static_cast<double>(args.extent.rows());
+    settle_backward(args.norm, static_cast<int>(channel), {count, total.value[0], total.value[1]});
   }
 };
 
@@ -100,32 +109,61 @@ __global__ void __launch_bounds__(kThreads) settle_from_running_statistics(Norm 
 }
 
 template <int kWidth>
-__global__ void __launch_bounds__(kThreads) normalise(Norm norm, int64_t count, const float* x, float* y) {
+__global__ void __launch_bounds__(kThreads) normalise(NormRelu args, bool relu) {
   const int64_t index = kWidth * begin_each();
-  if (index >= count) return;
-  const int c = static_cast<int>(index % norm.channels);
-  const auto scale = load<kWidth>(norm.scale() + c), shift = load<kWidth>(norm.shift() + c);
-  auto values = load<kWidth>(x + index);
+  if (index >= args.extent.size()) return;
+  const int c = static_cast<int>(index % args.norm.channels);
+  const auto scale = load<kWidth>(args.norm.scale() + c), shift = load<kWidth>(args.norm.shift() + c);
+  const auto skip = args.skip != nullptr ? load<kWidth>(args.skip + index) : Packet<float, kWidth>{};
+  auto values = load<kWidth>(args.x + index);
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) values[i] = scale[i] * values[i] + shift[i];
-  store(y + index, values);
+  for (int i = 0; i < kWidth; ++i) {
+    values[i] = normalised(values[i], scale[i], shift[i]) + skip[i];
+    if (relu) values[i] = larger(values[i], 0);
+  }
+  store(args.y + index, values);
 }
 
+// After a skip, the gradient has already been through the ReLU.
 template <int kWidth>
-__global__ void __launch_bounds__(kThreads)
-    normalise_backward(Norm norm, int64_t count, const float* x, const float* y_grad, float* x_grad) {
+__global__ void __launch_bounds__(kThreads) normalise_backward(NormReluBackward args, bool relu) {
   const int64_t index = kWidth * begin_each();
-  if (index >= count) return;
+  if (index >= args.extent.size()) return;
+  const Norm& norm = args.norm;
   const int c = static_cast<int>(index % norm.channels);
   const auto p = load<kWidth>(norm.scale() + c), r = load<kWidth>(norm.r() + c), t = load<kWidth>(norm.t() + c);
-  const auto values = load<kWidth>(x + index);
-  auto grads = load<kWidth>(y_grad + index);
+  const auto shift = load<kWidth>(norm.shift() + c), values = load<kWidth>(args.x + index);
+  auto grads = load<kWidth>((args.skip_grad != nullptr ? args.skip_grad : args.y_grad) + index);
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) grads[i] = p[i] * grads[i] + (r[i] * values[i] + t[i]);
-  store(x_grad + index, grads);
+  for (int i = 0; i < kWidth; ++i) {
+    const bool open = !relu || args.skip_grad != nullptr || normalised(values[i], p[i], shift[i]) > 0;
+    grads[i] = (open ? p[i] * grads[i] : 0) + (r[i] * values[i] + t[i]);
+  }
+  store(args.x_grad + index, grads);
 }
 
 Columns channels_of(Extent extent) { return {extent.channels, extent.rows(), extent.channels}; }
+
+void run_norm(Gpu& gpu, const NormRelu& args, bool relu) {
+  const Extent extent = args.extent;
+  gpu.scratch.reset();
+  if (args.norm.use_batch) {
+    reduce_columns(gpu, MomentsJob{args.norm, args.x, extent.rows()}, channels_of(extent));
+  } else {
+    launch_each(gpu, settle_from_running_statistics, extent.channels, args.norm);
+  }
+  const int width = extent.channels % 4 == 0 ? 4 : 1;
+  launch_each(gpu, width == 4 ? normalise<4> : normalise<1>, extent.size() / width, args, relu);
+}
+
+template <bool kRelu>
+void run_norm_backward(Gpu& gpu, const NormReluBackward& args) {
+  gpu.scratch.reset();
+  reduce_columns(gpu, GradientMomentsJob<kRelu>{args}, channels_of(args.extent));
+  if (args.x_grad == nullptr) return;
+  const int width = args.extent.channels % 4 == 0 ? 4 : 1;
+  launch_each(gpu, width == 4 ? normalise_backward<4> : normalise_backward<1>, args.extent.size() / width, args, kRelu);
+}
 
 Columns columns_of(const Reduce& args) { return {args.outer * args.inner, args.length, args.inner}; }
 
@@ -145,26 +183,15 @@ void CudaPlainKernels::reduce(const Reduce& args) {
 }
 
 void CudaPlainKernels::batch_norm(Extent extent, const Norm& norm, const float* x, float* y) {
-  using namespace plain;
-  gpu_.scratch.reset();
-  if (norm.use_batch) {
-    reduce_columns(gpu_, MomentsJob{norm, x, extent.rows()}, channels_of(extent));
-  } else {
-    launch_each(gpu_, settle_from_running_statistics, extent.channels, norm);
-  }
-  const int width = extent.channels % 4 == 0 ? 4 : 1;
-  launch_each(gpu_, width == 4 ? normalise<4> : normalise<1>, extent.size() / width, norm, extent.size(), x, y);
+  plain::run_norm(gpu_, {.extent = extent, .norm = norm, .x = x, .y = y}, /*relu=*/false);
 }
 
 void CudaPlainKernels::batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                                            float* x_grad) {
-  using namespace plain;
-  gpu_.scratch.reset();
-  reduce_columns(gpu_, GradientMomentsJob{norm, x, y_grad, extent.rows()}, channels_of(extent));
-  if (x_grad == nullptr) return;
-  const int width = extent.channels % 4 == 0 ? 4 : 1;
-  launch_each(gpu_, width == 4 ? normalise_backward<4> : normalise_backward<1>, extent.size() / width, norm,
-              extent.size(), x, y_grad, x_grad);
+  plain::run_norm_backward<false>(gpu_, {.extent = extent, .norm = norm, .x = x, .y_grad = y_grad, .x_grad = x_grad});
 }
+
+void CudaPlainKernels::norm_relu(const NormRelu& args) { plain::run_norm(gpu_, args, /*relu=*/true); }
+void CudaPlainKernels::norm_relu_backward(const NormReluBackward& args) { plain::run_norm_backward<true>(gpu_, args); }
 
 }  // namespace effnet::kernels::cuda

@@ -108,6 +108,7 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace plain
 
 void CudaPlainKernels::convolve(const Convolve& args) {
+  if (args.arithmetic == Arithmetic::fast && cudnn_.convolve(args)) return;
   const plain::Patches patches(gpu_, args.window);
   const int outputs = args.window.out_channels;
   patches.for_each_chunk([&](plain::Chunk chunk) {
@@ -122,6 +123,7 @@ void CudaPlainKernels::convolve(const Convolve& args) {
 }
 
 void CudaPlainKernels::convolve_backward(const ConvolveBackward& args) {
+  if (args.arithmetic == Arithmetic::fast && cudnn_.convolve_backward(args)) return;
   const plain::Patches patches(gpu_, args.window);
   const int outputs = args.window.out_channels;
   if (args.x_grad != nullptr && !patches.are_the_input()) fill(args.x_grad, args.window.input().size(), 0);

@@ -19,6 +19,7 @@ using KernelCases = std::vector<KernelCase>;
 KernelCases plain_cases();
 KernelCases fused_cases();
 KernelCases folded_cases();
+KernelCases conv_norm_cases();  // a part of plain_cases()
 
 // Runs each case on `backend` and on the reference, and checks that they agree. If the environment variable EFFNET_CASE
 // is set, only the cases whose names contain it run.

@@ -254,6 +254,7 @@ KernelCases plain_cases() {
   add_losses(cases);
   add_updates(cases);
   add_augments(cases);
+  cases += conv_norm_cases();
   return cases;
 }
 

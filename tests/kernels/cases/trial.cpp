@@ -39,7 +39,7 @@ DType Trial::type_of(Backend& backend, Role role) {
     case Role::plain: return DType::f32;
     case Role::training: return backend.fused()->activation_type();
     case Role::stem: return backend.fused()->stem_type();
-    case Role::inference: return backend.folded()->activation_type();
+    case Role::inference: return backend.folded() != nullptr ? backend.folded()->activation_type() : DType::f32;
   }
   return DType::f32;
 }

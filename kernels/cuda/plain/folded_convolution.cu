@@ -1,0 +1,55 @@
+// A full convolution for inference: the plain one with folded weights, then one pass for the bias, skip and ReLU.
+#include "effnet/kernels/cuda/plain/each.cuh"
+#include "effnet/kernels/cuda/plain/plain.h"
+
+namespace effnet::kernels::cuda {
+namespace plain {
+namespace {
+
+template <int kWidth>
+__global__ void __launch_bounds__(kThreads) finish_convolution(FoldedConvolution::Call call, const float* all_biases) {
+  const int64_t index = kWidth * begin_each();
+  if (index >= call.window.output().size()) return;
+  const auto bias = load<kWidth>(all_biases + index % call.window.out_channels);
+  const auto skip = call.skip != nullptr ? load<kWidth>(call.skip + index) : Packet<float, kWidth>{};
+  auto values = load<kWidth>(call.y + index);
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    values[i] += bias[i] + skip[i];
+    if (call.relu) values[i] = larger(values[i], 0);
+  }
+  store(call.y + index, values);
+}
+
+class UploadedConvolution final : public FoldedConvolution {
+ public:
+  UploadedConvolution(Gpu& gpu, PlainKernels& kernels, DeviceMemory weight, DeviceMemory bias)
+      : gpu_(gpu), kernels_(kernels), weight_(std::move(weight)), bias_(std::move(bias)) {}
+
+  void run(const Call& call) override {
+    kernels_.convolve({call.window, call.x, weight_.as<float>(), call.y, Arithmetic::fast});
+    const int width = call.window.out_channels % 4 == 0 ? 4 : 1;
+    launch_each(gpu_, width == 4 ? finish_convolution<4> : finish_convolution<1>, call.window.output().size() / width,
+                call, bias_.as<const float>());
+  }
+
+ private:
+  Gpu& gpu_;
+  PlainKernels& kernels_;
+  DeviceMemory weight_, bias_;
+};
+
+}  // namespace
+}  // namespace plain
+
+std::unique_ptr<FoldedConvolution> CudaPlainKernels::pack_convolution(const Window& /*window*/,
+                                                                      const FoldedWeight& weights) {
+  const auto uploaded = [&](const std::vector<float>& values) {
+    DeviceMemory memory(gpu_, values.size() * sizeof(float));
+    uploader_.upload(memory.as<void>(), values.data(), memory.bytes());
+    return memory;
+  };
+  return std::make_unique<plain::UploadedConvolution>(gpu_, *this, uploaded(weights.weight), uploaded(weights.bias));
+}
+
+}  // namespace effnet::kernels::cuda

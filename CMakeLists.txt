@@ -4,6 +4,7 @@ project(effnet VERSION 0.1.0 DESCRIPTION "Train and run EfficientNet from C++" L
 option(EFFNET_TESTS "Build the tests" OFF)
 option(EFFNET_WERROR "Treat compiler warnings as errors" OFF)
 
+include(GNUInstallDirs)
 include(cmake/targets.cmake)
 
 find_package(fmt REQUIRED)
@@ -16,6 +17,8 @@ foreach(folder kernels tensor layers optim models data apps)
   effnet_expose_headers(${folder})
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/package.cmake)
 
 if(EFFNET_TESTS)
   enable_testing()

@@ -5,6 +5,7 @@
 #   make test              build and run the tests
 #   make lint              clang-format, clang-tidy, ruff and mypy
 #   make install [PREFIX=dir]
+#   make package           a .deb and a CPU-only tarball, in build/packages
 #
 # CMAKE_FLAGS passes options on, as in: make CMAKE_FLAGS=-DEFFNET_CUDA=OFF
 
@@ -12,8 +13,10 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(CMAKE_FLAGS)
+pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
+	cmake --build $(BUILD)/$(1) -j $(JOBS) && cpack -G $(1) --config $(BUILD)/$(1)/CPackConfig.cmake -B $(BUILD)/packages
 
-.PHONY: all demo test lint install clean
+.PHONY: all demo test lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -36,7 +39,14 @@ lint:
 	.ci/lint-python
 
 install: all
+	@cmake --build $(BUILD) -j $(JOBS) --target effnet_shared
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+# The .deb has code for every supported card. The tarball has none, and brings its own libraries.
+package:
+	@cmake/install-packages build package
+	$(call pack,DEB,-DCMAKE_INSTALL_PREFIX=/usr '-DCMAKE_CUDA_ARCHITECTURES=75;80;90')
+	$(call pack,TGZ,-DEFFNET_CUDA=OFF -DEFFNET_PORTABLE=ON)
 
 clean:
 	rm -rf $(BUILD)

@@ -33,7 +33,7 @@ class BatchNorm : public Module {
   };
 
   explicit BatchNorm(const Options& options);
-  Tensor forward(const Tensor& x) override;
+  Tensor forward(const Tensor& input) override;
 
   const Options& options() const { return options_; }
   void set_momentum(float momentum) { options_.momentum = momentum; }

@@ -23,8 +23,8 @@ Tensor operator/(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor equal(const Tensor& a, const Tensor& b);  // 1 or 0, without a gradient
 
-// scale x + shift
-Tensor affine(const Tensor& x, float scale, float shift);
+// scale input + shift
+Tensor affine(const Tensor& input, float scale, float shift);
 inline Tensor operator-(const Tensor& x) { return affine(x, -1, 0); }
 inline Tensor operator+(const Tensor& x, float number) { return affine(x, 1, number); }
 inline Tensor operator+(float number, const Tensor& x) { return affine(x, 1, number); }
@@ -50,12 +50,12 @@ Tensor abs(const Tensor& x);
 Tensor reshape(const Tensor& x, Shape shape);
 // To [batch][the rest].
 inline Tensor flatten(const Tensor& x) { return reshape(x, {x.size(0), -1}); }
-// Axis i of the result is axis axes[i] of x.
-Tensor permute(const Tensor& x, const std::vector<int>& axes);
+// Axis i of the result is axis axes[i] of the input.
+Tensor permute(const Tensor& input, const std::vector<int>& axes);
 // Positions begin to end - 1 along an axis.
-Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end);
+Tensor slice(const Tensor& input, int axis, int64_t begin, int64_t end);
 Tensor concatenate(const std::vector<Tensor>& parts, int axis);
-Tensor broadcast_to(const Tensor& x, const Shape& shape);
+Tensor broadcast_to(const Tensor& input, const Shape& shape);
 
 // ---- reduce.cpp ----
 
@@ -67,19 +67,19 @@ struct Axes {
 // sum(x), sum(x, {{1, 2}}), sum(x, {.axes = {-1}, .keep = true})
 Tensor sum(const Tensor& x, const Axes& over = {});
 Tensor mean(const Tensor& x, const Axes& over = {});
-Tensor max(const Tensor& x, const Axes& over = {});  // ties share the gradient
+Tensor max(const Tensor& input, const Axes& over = {});  // ties share the gradient
 // Undoes broadcasting: sums x over the axes along which `shape` would be repeated.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 // Over the last axis.
-Tensor softmax(const Tensor& x);
+Tensor softmax(const Tensor& input);
 
 // ---- matmul.cpp ----
 
 struct Transposed {
-  bool a = false, b = false;
+  bool a = false, b = false;  // the left and the right operand
 };
 
-// The product over the last two axes. Those before them are a batch: equal in both, or b has none.
-Tensor matmul(const Tensor& a, const Tensor& b, Transposed transposed = {});
+// The product over the last two axes. Those before them are a batch: equal in both, or the right has none.
+Tensor matmul(const Tensor& left, const Tensor& right, Transposed transposed = {});
 
 }  // namespace effnet

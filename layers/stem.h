@@ -15,9 +15,9 @@ class Stem : public Module {
 
   explicit Stem(const Options& options);
   Tensor forward(const Tensor& images) override;
-  // block(forward(images)). A first block has no expand layer, so in training the stem takes that layer's place, and
+  // block(forward(input)). A first block has no expand layer, so in training the stem takes that layer's place, and
   // the two become one fused node.
-  Tensor forward_through(MBConv& block, const Tensor& images);
+  Tensor forward_through(MBConv& block, const Tensor& input);
 
  private:
   Child<Conv2d> conv_;

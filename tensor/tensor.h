@@ -75,7 +75,7 @@ class Tensor {
   // ---- New tensors that autograd does not connect to this one. ----
 
   Tensor clone() const;
-  Tensor to(Device device) const;  // shares the values if they are there already
+  Tensor to(Device target) const;  // shares the values if they are there already
   Tensor detach() const;           // shares the values
   // Shares the values from element `first` on. Kernels want `first` to be a multiple of 16.
   Tensor alias(Shape shape, int64_t first = 0) const;

@@ -28,12 +28,13 @@ struct AuditCommand {
     for (const std::string& source : sources) sets.push_back(read_dataset(source, options));
     std::vector<const Dataset*> examined;
     for (Dataset& set : sets) {
-      for (const std::string& note : set.notes) console.note(note);
+      for (const std::string& note : set.notes) console.note(note + ".");
       examine(set, console.reporter({"decoding", "images"}));
       examined.push_back(&set);
     }
     const Audit audit = audit_datasets(examined);
-    console.print(console.json ? metrics::dump(report::audit_json(examined, audit)) : report::audit_text(examined, audit));
+    console.print(console.json ? metrics::dump(report::audit_json(examined, audit))
+                               : report::audit_text(examined, audit));
   }
 };
 

@@ -35,6 +35,8 @@ void add_export(CLI::App& app, Console& console);
 void add_recipe(CLI::App& app, Console& console);
 void add_bench(CLI::App& app, Console& console);
 void add_demo(CLI::App& app, Console& console);
+void add_fetch(CLI::App& app, Console& console);
+void add_completion(CLI::App& app, Console& console);
 void add_info(CLI::App& app, Console& console);
 
 // `name`, or else the first of name-2, name-3, ... that does not exist.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 
@@ -21,8 +22,9 @@ void request_stop(int signal) {
 }
 
 std::string clock_time(double seconds) {
-  const auto whole = static_cast<int64_t>(seconds + 0.5);
-  return whole < 3600 ? fmt::format("{}:{:02}", whole / 60, whole % 60) : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+  const auto whole = std::llround(seconds);
+  return whole < 3600 ? fmt::format("{}:{:02}", whole / 60, whole % 60)
+                      : fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
 // Names from users' files may hold control characters, which could steer a terminal.
@@ -70,15 +72,18 @@ void Console::progress(const Task& task, int64_t done, int64_t total) {
 
   const double share = static_cast<double>(done) / static_cast<double>(total);
   const double rate = static_cast<double>(done - first_done_) / since_start_.seconds();
-  const std::string speed = task.unit == "bytes" ? fmt::format("{:.1f} MB/s", rate / 1e6) : fmt::format("{:.0f} {}/s", rate, task.unit);
-  const std::string figures = fmt::format("{:3.0f}%  {}  {} left", 100 * share, speed, clock_time(static_cast<double>(total - done) / rate));
+  const std::string speed =
+      task.unit == "bytes" ? fmt::format("{:.1f} MB/s", rate / 1e6) : fmt::format("{:.0f} {}/s", rate, task.unit);
+  const std::string figures =
+      fmt::format("{:3.0f}%  {}  {} left", 100 * share, speed, clock_time(static_cast<double>(total - done) / rate));
   if (!is_terminal_) return note(task.title + " " + figures);
 
   winsize window{};
   const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
   const int width = std::clamp(columns - static_cast<int>(task.title.size() + figures.size()) - 5, 0, 30);
   const int filled = static_cast<int>(share * width);
-  std::fprintf(stderr, "\r%s [%s%s] %s\033[K", task.title.c_str(), std::string(filled, '#').c_str(), std::string(width - filled, '-').c_str(), figures.c_str());
+  std::fprintf(stderr, "\r%s [%s%s] %s\033[K", task.title.c_str(), std::string(filled, '#').c_str(),
+               std::string(width - filled, '-').c_str(), figures.c_str());
   bar_shown_ = true;
 }
 

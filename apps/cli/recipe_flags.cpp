@@ -8,15 +8,23 @@
 
 namespace effnet::cli {
 
-void RecipeFlags::add(CLI::App& command, const RecipeKey& key) {
-  std::string name(key.name), help(key.help);
+std::string flag_name(const RecipeKey& key) {
+  std::string name(key.name);
   std::replace(name.begin(), name.end(), '_', '-');
+  return name;
+}
+
+void RecipeFlags::add(CLI::App& command, const RecipeKey& key) {
+  const std::string name = flag_name(key);
+  std::string help(key.help);
   if (!key.choices.empty()) help += ": " + list_of_choices(key.choices);
   if (const std::string preset = key.text({}); !preset.empty() && preset != "[]") help += fmt::format(" [{}]", preset);
 
   CLI::Option* option = nullptr;
   if (std::holds_alternative<bool Recipe::*>(key.field)) {
-    option = command.add_flag_function(fmt::format("--{0},!--no-{0}", name), [this, &key](int64_t count) { given_[&key] = count > 0 ? "true" : "false"; }, help);
+    option = command.add_flag_function(
+        fmt::format("--{0},!--no-{0}", name),
+        [this, &key](int64_t count) { given_[&key] = count > 0 ? "true" : "false"; }, help);
   } else {
     // A list may be given in several flags. Of any other key, the last one counts.
     const bool is_list = key.text({}) == "[]";

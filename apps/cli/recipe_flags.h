@@ -10,6 +10,9 @@
 
 namespace effnet::cli {
 
+// Without the leading hyphens.
+std::string flag_name(const RecipeKey& key);
+
 class RecipeFlags {
  public:
   // Every key, and --recipe.

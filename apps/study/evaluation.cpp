@@ -21,19 +21,17 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   const Threshold threshold = run_threshold(evaluation.model);
 
   report::Context context{.model = model->name()};
-  context.metrics.positive = recipe.positive.empty() ? threshold.positive : recipe.positive;
-  if (!recipe.positive.empty()) metrics::Predictions(model->classes()).class_named(recipe.positive);
+  context.metrics.positive = recipe.positive.empty() ? threshold.positive : positive_class(recipe, model->classes());
 
   Dataset set = read_dataset(evaluation.data, dataset_options(recipe));
   if (!evaluation.all_splits && set.has(Split::test) && std::ssize(set.indices(Split::test)) < set.size()) {
     keep_split(set, Split::test);
-    set.notes.emplace_back("Only the test split is scored.");
+    set.notes.emplace_back("Only the test split is scored");
   }
   match_classes(set, model->classes());
   LabelledImages images(std::move(set));
   images.decode(model->preprocessing(), cache_options(recipe, machine.device(), monitor));
-  context.notes = images.notes();
-  for (const std::string& note : context.notes) monitor.note(note);
+  context.notes = images.tell(monitor);
 
   ImageNumbers numbers;
   Scorer scorer(*model, numbers, monitor);
@@ -42,7 +40,7 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   if (context.metrics.positive == threshold.positive) trial.test.set_threshold(threshold.value);
   if (!out.empty()) trial.illustrations = scorer.illustrate(images, samples, trial.test);
 
-  report::Report report = out.empty() ? report::evaluation_report(trial.test, context) : report::training_report(trial, context);
+  report::Report report = report::evaluation_report(trial.test, context, trial.illustrations);
   list_unreadable(report, images.set().unreadable);
   if (!out.empty()) {
     std::filesystem::create_directories(out);
@@ -53,7 +51,8 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
 }
 
 void list_unreadable(report::Report& report, const std::vector<UnreadableFile>& files) {
-  for (const UnreadableFile& file : files) (*report.json)["unreadable"].push_back({{"path", file.path}, {"reason", file.reason}});
+  for (const UnreadableFile& file : files)
+    (*report.json)["unreadable"].push_back({{"path", file.path}, {"reason", file.reason}});
 }
 
 }  // namespace effnet

@@ -36,7 +36,7 @@ struct FitState {
 };
 
 std::string to_json_text(const FitState& state);
-FitState parse_fit_state(const std::string& json);
+FitState parse_fit_state(const std::string& text);
 
 struct Checkpoint {
   FitState state;

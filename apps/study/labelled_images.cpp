@@ -13,19 +13,19 @@ int64_t ImageNumbers::number_of(const std::filesystem::path& file) {
 }
 
 void LabelledImages::decode(const Preprocessing& preprocessing, const CacheOptions& options) {
-  const auto geometry = [](const Preprocessing& p) { return std::tuple(p.size, p.fit, p.crop_fraction, p.interpolation); };
+  const auto geometry = [](const Preprocessing& p) {
+    return std::tuple(p.size, p.fit, p.crop_fraction, p.interpolation);
+  };
   if (cache_ && cache_->device() == options.device && geometry(cached_for_) == geometry(preprocessing)) return;
   cache_.emplace(set_, preprocessing, options);
   cached_for_ = preprocessing;
 }
 
-std::vector<std::string> LabelledImages::notes() const {
-  std::vector<std::string> notes = set_.notes;
-  if (const size_t count = set_.unreadable.size(); count > 0) {
-    notes.push_back(fmt::format("{} {} could not be read and {} skipped; the JSON results list them.", count,
-                                count == 1 ? "file" : "files", count == 1 ? "was" : "were"));
-  }
-  return notes;
+std::vector<std::string> LabelledImages::tell(Monitor& monitor) const {
+  for (const std::string& note : set_.notes) monitor.note(note + ".");
+  for (const UnreadableFile& file : set_.unreadable) monitor.note(fmt::format("  {}: {}", file.path, file.reason));
+  if (set_.unreadable.empty()) return {};
+  return {fmt::format("Skipped unreadable files: {}. metrics.json lists them", set_.unreadable.size())};
 }
 
 metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen) {

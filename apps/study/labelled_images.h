@@ -36,8 +36,8 @@ class LabelledImages {
 
   const Dataset& set() const { return set_; }
   const ImageCache& cache() const { return *cache_; }
-  // The set's notes, and how many files were skipped.
-  std::vector<std::string> notes() const;
+  // Tells the user what was merged, assumed or skipped. That names files, so a report gets only what this returns.
+  std::vector<std::string> tell(Monitor& monitor) const;
 
  private:
   Dataset set_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "effnet/apps/study/suggestion.h"
 #include "effnet/kernels/backend.h"
 #include "effnet/kernels/system.h"
 #include "effnet/layers/loss.h"
@@ -29,7 +30,8 @@ Device device_for(const Recipe& recipe, Monitor& monitor) {
 }  // namespace
 
 Machine::Machine(const Recipe& recipe, Monitor& monitor)
-    : device_(device_for(recipe, monitor)), fusion_(device_, recipe.fuse && (device_.is_host() || recipe.precision != "fp32")) {}
+    : device_(device_for(recipe, monitor)),
+      fusion_(device_, recipe.fuse && (device_.is_host() || recipe.precision != "fp32")) {}
 
 std::string Machine::description() const {
   const bool fused = device_.fuses() && device_.backend().fused() != nullptr;
@@ -37,26 +39,38 @@ std::string Machine::description() const {
 }
 
 DatasetOptions dataset_options(const Recipe& recipe) {
-  DatasetOptions options{.classes = recipe.classes, .path_column = recipe.path_column, .label_column = recipe.label_column,
-                         .patient_column = recipe.patient_column, .split_column = recipe.split_column, .image_root = recipe.image_root};
+  DatasetOptions options{.classes = recipe.classes,
+                         .path_column = recipe.path_column,
+                         .label_column = recipe.label_column,
+                         .patient_column = recipe.patient_column,
+                         .split_column = recipe.split_column,
+                         .image_root = recipe.image_root};
   for (const std::string& mapping : recipe.map) options.map.push_back(parse_class_mapping(mapping));
   return options;
 }
 
 CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor) {
-  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable, monitor.reporter({"decoding", "images"})};
+  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable,
+          monitor.reporter({"decoding", "images"})};
 }
 
 SplitOptions split_options(const Recipe& recipe) {
-  return {recipe.validation_fraction, recipe.test_fraction, recipe.group_patients, recipe.group_copies, static_cast<uint64_t>(recipe.seed)};
+  return {recipe.validation_fraction, recipe.test_fraction, recipe.group_patients, recipe.group_copies,
+          static_cast<uint64_t>(recipe.seed)};
 }
 
 LoaderOptions training_loader_options(const Recipe& recipe) {
   const auto f = [](double value) { return static_cast<float>(value); };
-  const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip), .vertical_flip = f(recipe.vertical_flip),
-                                  .rotation = f(recipe.rotation), .horizontal_shift = f(recipe.horizontal_shift),
-                                  .vertical_shift = f(recipe.vertical_shift), .zoom = f(recipe.zoom), .crop = f(recipe.crop),
-                                  .brightness = f(recipe.brightness), .contrast = f(recipe.contrast), .erasing = f(recipe.erasing)};
+  const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip),
+                                  .vertical_flip = f(recipe.vertical_flip),
+                                  .rotation = f(recipe.rotation),
+                                  .horizontal_shift = f(recipe.horizontal_shift),
+                                  .vertical_shift = f(recipe.vertical_shift),
+                                  .zoom = f(recipe.zoom),
+                                  .crop = f(recipe.crop),
+                                  .brightness = f(recipe.brightness),
+                                  .contrast = f(recipe.contrast),
+                                  .erasing = f(recipe.erasing)};
   return {.batch_size = recipe.batch_size,
           .training = true,
           .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},
@@ -79,7 +93,8 @@ Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, M
                                            .activation = chosen<HeadConfig::Activation>(recipe, "activation"),
                                            .dropout = static_cast<float>(recipe.dropout)},
                                   .output = chosen<Architecture::Output>(recipe, "output")};
-  Model model = new_model({architecture, classes, recipe.weights, static_cast<uint64_t>(recipe.seed), monitor.reporter({"downloading", "bytes"})});
+  Model model = new_model({architecture, classes, recipe.weights, static_cast<uint64_t>(recipe.seed),
+                           monitor.reporter({"downloading", "bytes"})});
 
   Preprocessing& input = model.preprocessing;
   if (recipe.normalization == "weights") return model;
@@ -98,13 +113,18 @@ Model stored_model(const std::string& source, const Recipe& recipe, Device devic
 
 std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& network) {
   const std::vector<Tensor> parameters = network.parameters();
-  const AdamOptions adam{.learning_rate = recipe.lr, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
+  const AdamOptions adam{
+      .learning_rate = recipe.lr, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
   if (recipe.optimizer == "adamw") return std::make_unique<AdamW>(parameters, adam);
   if (recipe.optimizer == "adam") return std::make_unique<Adam>(parameters, adam);
   if (recipe.optimizer == "sgd") {
-    return std::make_unique<Sgd>(parameters, Sgd::Options{recipe.lr, recipe.momentum, recipe.nesterov, recipe.weight_decay, recipe.clip});
+    return std::make_unique<Sgd>(
+        parameters, Sgd::Options{recipe.lr, recipe.momentum, recipe.nesterov, recipe.weight_decay, recipe.clip});
   }
-  RmsProp::Options rmsprop{.learning_rate = recipe.lr, .momentum = recipe.momentum, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
+  RmsProp::Options rmsprop{.learning_rate = recipe.lr,
+                           .momentum = recipe.momentum,
+                           .weight_decay = recipe.weight_decay,
+                           .max_gradient_norm = recipe.clip};
   if (recipe.optimizer == "rmsprop_tf") {  // as EfficientNet was trained
     rmsprop.variant = RmsProp::Variant::tensorflow;
     rmsprop.alpha = 0.9;
@@ -116,7 +136,15 @@ std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& net
 Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels, const Tensor& class_weights) {
   const LossOptions options{static_cast<float>(recipe.label_smoothing), class_weights};
   if (recipe.loss == "squared_error") return softmax_squared_error(logits, labels, options);
-  return recipe.output == "sigmoid" ? sigmoid_cross_entropy(logits, labels, options) : cross_entropy(logits, labels, options);
+  return recipe.output == "sigmoid" ? sigmoid_cross_entropy(logits, labels, options)
+                                    : cross_entropy(logits, labels, options);
+}
+
+std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes) {
+  if (recipe.positive.empty()) return {};
+  if (const int index = find_class(classes, recipe.positive); index >= 0) return classes[index];
+  throw UsageError("--positive must be " + list_of_choices({classes.begin(), classes.end()}) + ", not " +
+                   recipe.positive);
 }
 
 // A new head and the batch-norm statistics need about a hundred steps, however few the images.

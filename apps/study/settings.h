@@ -38,6 +38,8 @@ Model stored_model(const std::string& source, const Recipe& recipe, Device devic
 std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& network);
 Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels, const Tensor& class_weights);
 
+// As `classes` spells it; empty if the recipe names none. Throws a UsageError if it is not among them.
+std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes);
 int epochs_for(const Recipe& recipe, int batches_an_epoch);
 
 }  // namespace effnet

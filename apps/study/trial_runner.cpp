@@ -16,8 +16,10 @@ Recipe resolve(Recipe recipe, const Model& model, const FitData& data) {
   const Architecture& architecture = model.network->architecture();
   if (recipe.weights.empty()) recipe.weights = known_backbone(architecture.backbone).weights;
   recipe.model = architecture.backbone;
+  recipe.positive = positive_class(recipe, model.classes);
   recipe.size = model.preprocessing.size;
-  recipe.epochs = epochs_for(recipe, Loader(data.cache, data.train, model.preprocessing, training_loader_options(recipe)).batch_count());
+  recipe.epochs = epochs_for(
+      recipe, Loader(data.cache, data.train, model.preprocessing, training_loader_options(recipe)).batch_count());
   return recipe;
 }
 
@@ -25,7 +27,8 @@ Recipe resolve(Recipe recipe, const Model& model, const FitData& data) {
 
 void TrialRunner::read_data(const Recipe& recipe) {
   std::string settings;
-  for (const RecipeKey& key : recipe_keys()) settings += key.group == KeyGroup::data ? key.toml_value(recipe) + "\n" : "";
+  for (const RecipeKey& key : recipe_keys())
+    settings += key.group == KeyGroup::data ? key.toml_value(recipe) + "\n" : "";
   if (data_ && settings == data_settings_) return;
   data_settings_ = settings;
   extractor_.reset();
@@ -34,7 +37,7 @@ void TrialRunner::read_data(const Recipe& recipe) {
   DatasetOptions options = dataset_options(recipe);
   options.allow_absent_classes = !external_path_.empty();
   data_.emplace(read_dataset(data_path_, options));
-  if (!recipe.positive.empty()) metrics::Predictions(data_->set().classes).class_named(recipe.positive);
+  positive_class(recipe, data_->set().classes);
   if (external_path_.empty()) return;
   options.image_root.clear();
   Dataset external = read_dataset(external_path_, options);
@@ -67,16 +70,13 @@ Partition TrialRunner::partition_for(const TrialPlan& plan) {
 
 void TrialRunner::describe_data(const Partition& partition) {
   const Dataset& set = data_->set();
-  context_.notes = data_->notes();
-  context_.notes.insert(context_.notes.end(), partition.notes.begin(), partition.notes.end());
-  unreadable_ = set.unreadable;
-  if (external_) {
-    for (const std::string& note : external_->notes()) context_.notes.push_back("External set: " + note);
-    unreadable_.insert(unreadable_.end(), external_->set().unreadable.begin(), external_->set().unreadable.end());
+  for (const std::optional<LabelledImages>* images : {&data_, &external_}) {
+    if (!*images) continue;
+    for (const std::string& note : (*images)->tell(monitor_)) context_.notes.push_back(note);
+    unreadable_.insert(unreadable_.end(), (*images)->set().unreadable.begin(), (*images)->set().unreadable.end());
   }
+  for (const std::string& note : partition.notes) monitor_.note(context_.notes.emplace_back(note) + ".");
   report::add_audit(context_, set, audit_dataset(set));
-  for (const std::string& note : context_.notes) monitor_.note(note);
-  for (const UnreadableFile& file : unreadable_) monitor_.note(fmt::format("Skipped {}: {}.", file.path, file.reason));
   for (const std::string& warning : context_.warnings) monitor_.note(warning);
 }
 
@@ -85,7 +85,8 @@ void TrialRunner::record_inputs(const TrialPlan& plan, const Recipe& resolved, c
   if (!std::filesystem::exists(folder_.path() / digest)) {
     folder_.write(digest, dataset_digest(data_->set()));
   } else if (const auto change = dataset_change(read_file(folder_.path() / digest), data_->set())) {
-    throw Error(fmt::format("cannot resume {} with other data: {}. Undo the change, or choose another --out", folder_.path().string(), *change));
+    throw Error(fmt::format("cannot resume {} with other data: {}. Undo the change, or choose another --out",
+                            folder_.path().string(), *change));
   }
   folder_.write(plan.folder / run_files::kRecipe, to_toml(resolved));
   folder_.write(plan.folder / run_files::kSplit, manifest_of(data_->set(), partition));
@@ -101,11 +102,14 @@ report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, 
   for (const int sample : partition.validation) seen.push_back(data_->set().fingerprints[sample]);
   trial.test = scorer.predict(*data_, partition.test, seen);
   if (external_) trial.external = scorer.predict(*external_, external_->set().all_indices(), seen);
-  trial.illustrations = scorer.illustrate(*data_, partition.test.empty() ? partition.validation : partition.test, trial.scored());
+  trial.illustrations =
+      scorer.illustrate(*data_, partition.test.empty() ? partition.validation : partition.test, trial.scored());
 
-  Threshold threshold{recipe.positive};
-  if (recipe.sensitivity > 0) threshold.value = metrics::choose_threshold(trial.validation, recipe.positive, recipe.sensitivity);
-  for (metrics::Predictions* predictions : {&trial.validation, &trial.test, &trial.external}) predictions->set_threshold(threshold.value);
+  Threshold threshold{positive_class(recipe, model.classes)};
+  if (recipe.sensitivity > 0)
+    threshold.value = metrics::choose_threshold(trial.validation, threshold.positive, recipe.sensitivity);
+  for (metrics::Predictions* predictions : {&trial.validation, &trial.test, &trial.external})
+    predictions->set_threshold(threshold.value);
   folder_.write(plan.folder / run_files::kFingerprints, serialize_fingerprints(seen));
   folder_.write(plan.folder / run_files::kThreshold, to_json_text(threshold));
   return trial;
@@ -137,9 +141,10 @@ TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machi
     result.fit = parse_fit_state(read_file(folder / run_files::kFit));
     model = stored_model(folder / kModelFileName, {}, machine.device(), monitor_);
   } else {
-    monitor_.note(fmt::format("Training {} at {} pixels on {} images, with {} for validation and {} for the test. Device: {}.",
-                              result.recipe.model, result.recipe.size, partition.train.size(), partition.validation.size(),
-                              partition.test.size(), machine_));
+    monitor_.note(
+        fmt::format("Training {} at {} pixels on {} images, with {} for validation and {} for the test. Device: {}.",
+                    result.recipe.model, result.recipe.size, partition.train.size(), partition.validation.size(),
+                    partition.test.size(), machine_));
     result.fit = fit(model, data, result.recipe, monitor_, folder / run_files::kCheckpoint);
     save_model(model, folder / kModelFileName);
     folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));

@@ -1,3 +1,3 @@
-effnet_test(cli effnet_data nlohmann_json::nlohmann_json)
+effnet_test(cli effnet_data effnet_models nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test PRIVATE EFFNET_COMMAND="$<TARGET_FILE:effnet>")
 add_dependencies(cli_test effnet)

@@ -2,6 +2,7 @@
 
 #include "effnet/data/csv.h"
 #include "effnet/tests/cli/command.h"
+#include "effnet/tests/support/hub.h"
 
 using namespace effnet;
 using namespace effnet::testing;
@@ -17,7 +18,7 @@ TEST_CASE("train, eval and predict agree") {
   const Workspace work;
   const std::string run = work / "run", test = work.data() + "/test";
   const auto trained =
-      run_for_json(work.small("train", "run") + Arguments{"--positive", "nodule", "--sensitivity", "0.9"});
+      run_for_json(work.small("train", "run") + Arguments{"--positive", "Nodule", "--sensitivity", "0.9"});
   for (const char* file : {"model.safetensors", "recipe.toml", "history.csv", "metrics.json", "predictions.csv",
                            "report.html", "split.csv", "plots/roc.svg"}) {
     CHECK_MESSAGE(fs::exists(fs::path(run) / file), file);
@@ -168,6 +169,32 @@ TEST_CASE("wrong usage has status 2 and a suggestion, and failure has status 1")
   const ScopedVariable cache("HF_HUB_CACHE", work / "cache"), offline("HF_HUB_OFFLINE", "1");
   check_refusal({"train", work.data(), "--out", work / "run"}, 1, "--weights");
   CHECK(!fs::exists(work / "run"));
+}
+
+TEST_CASE("a fetched model serves without the hub") {
+  if (!hub_has("timm/efficientnet_b0.ra_in1k")) return;
+  const Workspace work;
+  const std::string file = run_for_json({"fetch", "--to", work / "stick"})[0]["file"];
+  const ScopedVariable cache("HF_HUB_CACHE", work / "cache"), offline("HF_HUB_OFFLINE", "1");
+  CHECK(run_for_json({"train", work.data(), "--out", work / "run", "--weights", file, "--size", "32", "--epochs",
+                      "1"})["count"] == 9);
+  CHECK(run_for_json({"predict", file, work.data() + "/test/clear"})[0]["probabilities"].contains("goldfish"));
+}
+
+TEST_CASE("bash completes commands, flags and their values") {
+  const TemporaryFolder folder;
+  const std::string script = folder.write("completion", run_command({"completion", "bash"}).out);
+  const auto complete = [&](const std::string& words, int position) {
+    const std::string command = "bash -c '. " + script + "; COMP_WORDS=(effnet " + words +
+                                "); COMP_CWORD=" + std::to_string(position) + "; _effnet; echo ${COMPREPLY[*]}' > " +
+                                (folder / "out").string();
+    REQUIRE(std::system(command.c_str()) == 0);
+    return read_file(folder / "out");
+  };
+  CHECK(complete("cro", 1) == "crossval\n");
+  CHECK(complete("bench step --ba", 3) == "--batch-size\n");
+  CHECK(complete("train data --optimizer rms", 4) == "rmsprop rmsprop_tf\n");
+  CHECK(complete("train data --recipe b4", 4) == "b4-tenfold\n");
 }
 
 TEST_CASE("bench step, info, recipe and demo") {

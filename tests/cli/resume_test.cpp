@@ -114,8 +114,8 @@ TEST_CASE("divergence stops the run and keeps the checkpoint from before it") {
   check_refusal(
       work.small("train", "run") + Arguments{"--optimizer", "sgd", "--lr", "1e25", "--checkpoint-seconds", "0"}, 1,
       "NaN or infinite");
-  for (const auto& [name, tensor] : SafetensorsFile(work / "run/state/checkpoint.safetensors").read_all()) {
-    for (const float value : tensor.values()) REQUIRE_MESSAGE(std::isfinite(value), name);
+  for (const auto& entry : SafetensorsFile(work / "run/state/checkpoint.safetensors").read_all()) {
+    for (const float value : entry.second.values()) REQUIRE_MESSAGE(std::isfinite(value), entry.first);
   }
 }
 

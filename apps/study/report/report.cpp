@@ -279,11 +279,16 @@ void Report::save(const std::filesystem::path& folder) const {
   write_file(folder / "report.html", html);
 }
 
-Report evaluation_report(const Predictions& predictions, const Context& context) {
+Report evaluation_report(const Predictions& predictions, const Context& context,
+                         const std::vector<Illustration>& illustrations) {
   Writer writer("Evaluation", fmt::format("Scored on {}.", images_text(predictions, "image")), context);
   const metrics::Metrics figures = metrics::evaluate(predictions, context.metrics);
   writer.headline(predictions, figures);
   writer.results("Results", figures);
+  if (!illustrations.empty()) {
+    const Trial trial{.test = predictions, .illustrations = illustrations};
+    writer.mistakes({&trial, 1});
+  }
   return writer.finish();
 }
 
@@ -332,6 +337,7 @@ Report seeds_report(std::span<const Trial> seeds, const Context& context) {
   say_what_was_scored(writer, chosen);
   repeats.write(writer, figures, best);
   writer.results("Results of seed " + name_of(seeds, best), figures);
+  write_external(writer, {{"model", "Seed " + name_of(seeds, best), &chosen.external}});
   writer.mistakes(seeds, best);
   return writer.finish();
 }
@@ -382,6 +388,7 @@ Report sweep_report(std::span<const Trial> rows, const Context& context) {
   for (size_t i = 0; i < ranked.size(); ++i) in_rank[i] = ranked[i].scored;
   writer.table(overview_table(fmt::format("Each row on {} data", scored_split(*best.trial)), "Settings", in_rank));
   writer.results("Results of the first row", best.scored.metrics);
+  write_external(writer, {{"model", "The first row", &best.trial->external}});
   writer.mistakes(rows, order.front());
   return writer.finish();
 }

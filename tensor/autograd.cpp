@@ -125,9 +125,14 @@ void Tensor::backward(const Tensor& grad) const {
   const NoGrad no_grad;
   Node::Pending pending;
   Node::send("backward", Node::edge_to(*this), grad, pending);
-  while (!pending.empty()) {
-    const auto next = pending.extract(pending.begin());
-    next.mapped().first->run(next.mapped().second, pending);
+  try {
+    while (!pending.empty()) {
+      const auto next = pending.extract(pending.begin());
+      next.mapped().first->run(next.mapped().second, pending);
+    }
+  } catch (...) {
+    finish_gradients(device());  // while the gradients that it adds to still exist
+    throw;
   }
   finish_gradients(device());
 }

@@ -23,7 +23,9 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   report::Context context{.model = model->name()};
   context.metrics.positive = recipe.positive.empty() ? threshold.positive : positive_class(recipe, model->classes());
 
-  Dataset set = read_dataset(evaluation.data, dataset_options(recipe));
+  DatasetOptions options = dataset_options(recipe);
+  options.allow_absent_classes = true;  // the --map of a whole set also serves for a part of it
+  Dataset set = read_dataset(evaluation.data, options);
   if (!evaluation.all_splits && set.has(Split::test) && std::ssize(set.indices(Split::test)) < set.size()) {
     keep_split(set, Split::test);
     set.notes.emplace_back("Only the test split is scored");

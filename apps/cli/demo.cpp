@@ -13,7 +13,9 @@ struct Demo {
 
   void declare(CLI::App& app) {
     app.add_option("DATA", data, "Your own images, in place of the synthetic ones");
-    app.add_option("--out", out, "A new folder for the images and the run; by default a new one in runs/")->type_name("FOLDER")->check(CLI::NonexistentPath);
+    app.add_option("--out", out, "A new folder for the images and the run; by default a new one in runs/")
+        ->type_name("FOLDER")
+        ->check(CLI::NonexistentPath);
     flags.add_all(app);
   }
 
@@ -25,16 +27,20 @@ struct Demo {
     study.recipe = flags.recipe(study.recipe);
     if (data.empty()) {
       const size_t count = write_phantoms(study.data).size();
-      console.note(fmt::format("Drew {} synthetic chest phantoms in {}. They are not X-rays of anyone.", count, study.data.string()));
+      console.note(fmt::format("Drew {} synthetic chest phantoms in {}. They are not X-rays of anyone.", count,
+                               study.data.string()));
     }
     console.print(run_study(study, console));
     console.note(fmt::format("Open {0}/report.html, or try: effnet predict {0} {1} --heatmaps {2}", study.out.string(),
-                             data.empty() ? (study.data / "test/nodule").string() : "IMAGE", (folder / "heatmaps").string()));
+                             data.empty() ? (study.data / "test/nodule").string() : "IMAGE",
+                             (folder / "heatmaps").string()));
   }
 };
 
 }  // namespace
 
-void add_demo(CLI::App& app, Console& console) { add_command<Demo>(app, console, "demo", "Fine-tune EfficientNet-B0 on synthetic chest phantoms"); }
+void add_demo(CLI::App& app, Console& console) {
+  add_command<Demo>(app, console, "demo", "Fine-tune EfficientNet-B0 on synthetic chest phantoms");
+}
 
 }  // namespace effnet::cli

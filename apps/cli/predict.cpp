@@ -20,7 +20,8 @@ class PredictionPrinter {
       : console_(console), classes_(classes), threshold_(threshold), top_(std::min<size_t>(top, classes.size())) {}
 
   void print(const Prediction& prediction, const std::string& heat_map) {
-    console_.print(console_.json ? (std::exchange(begun_, true) ? ",\n  " : "[\n  ") + as_item(prediction, heat_map) : as_line(prediction));
+    console_.print(console_.json ? (std::exchange(begun_, true) ? ",\n  " : "[\n  ") + as_item(prediction, heat_map)
+                                 : as_line(prediction));
   }
   void finish() {
     if (console_.json) console_.print(begun_ ? "\n]\n" : "[]\n");
@@ -50,9 +51,12 @@ class PredictionPrinter {
     if (!prediction.error.empty()) return report::printable("skipped: " + prediction.error) + "\n";
     std::vector<int> order(classes_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return prediction.probabilities[a] > prediction.probabilities[b]; });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](int a, int b) { return prediction.probabilities[a] > prediction.probabilities[b]; });
     std::string line = prediction.path + ":";
-    for (size_t i = 0; i < top_; ++i) line += fmt::format("{} {} {:.1f}%", i > 0 ? "," : "", classes_[order[i]], 100 * prediction.probabilities[order[i]]);
+    for (size_t i = 0; i < top_; ++i)
+      line +=
+          fmt::format("{} {} {:.1f}%", i > 0 ? "," : "", classes_[order[i]], 100 * prediction.probabilities[order[i]]);
     if (threshold_.value && is_flagged(prediction)) line += fmt::format(" (flagged as {})", threshold_.positive);
     return report::printable(line) + "\n";
   }
@@ -73,7 +77,8 @@ struct Predict {
   void declare(CLI::App& app) {
     app.add_option("MODEL", source, kModelHelp)->required();
     app.add_option("IMAGE", images, "Image files, or folders of them")->required();
-    app.add_option("--heatmaps", heat_maps, "Write each image's Grad-CAM overlay there, as NAME.heatmap.png")->type_name("FOLDER");
+    app.add_option("--heatmaps", heat_maps, "Write each image's Grad-CAM overlay there, as NAME.heatmap.png")
+        ->type_name("FOLDER");
     app.add_option("--top", top, "How many classes a line shows [3]")->check(CLI::PositiveNumber);
     flags.add(app, {"model", "skip_unreadable", "device", "precision", "fuse", "threads"});
   }
@@ -83,7 +88,8 @@ struct Predict {
     const Machine machine(recipe, console);
     const std::unique_ptr<ImageClassifier> model = stored_classifier(source, recipe, machine.device(), console);
     const Threshold threshold = run_threshold(source);
-    const std::vector<std::string> paths = list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
+    const std::vector<std::string> paths =
+        list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
     if (!heat_maps.empty() && !model->has_heat_maps()) {
       throw UsageError(fmt::format("--heatmaps needs a network, and {} is {}", source, model->name()));
     }
@@ -98,7 +104,8 @@ struct Predict {
       if (!heat_maps.empty() && prediction.error.empty()) {
         const std::string stem = std::filesystem::path(prediction.path).stem();
         const int use = ++uses_of_name[stem];
-        heat_map = std::filesystem::path(heat_maps) / fmt::format("{}.heatmap{}.png", stem, use > 1 ? fmt::format("-{}", use) : "");
+        heat_map = std::filesystem::path(heat_maps) /
+                   fmt::format("{}.heatmap{}.png", stem, use > 1 ? fmt::format("-{}", use) : "");
         write_file(heat_map, encode_png(heat_map_of(*model, prediction)));
       }
       if (prediction.error.empty() || recipe.skip_unreadable) {

@@ -28,6 +28,8 @@ struct ShowRecipe {
 
 }  // namespace
 
-void add_recipe(CLI::App& app, Console& console) { add_command<ShowRecipe>(app, console, "recipe", "List the built-in recipes, or print one"); }
+void add_recipe(CLI::App& app, Console& console) {
+  add_command<ShowRecipe>(app, console, "recipe", "List the built-in recipes, or print one");
+}
 
 }  // namespace effnet::cli

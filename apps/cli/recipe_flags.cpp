@@ -48,7 +48,8 @@ void RecipeFlags::add(CLI::App& command, KeyGroup group) {
 }
 
 void RecipeFlags::add_recipe_option(CLI::App& command) {
-  command.add_option("--recipe", recipe_, "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")->type_name("NAME|FILE");
+  command.add_option("--recipe", recipe_, "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")
+      ->type_name("NAME|FILE");
 }
 
 void RecipeFlags::add_classical(CLI::App& command) {

@@ -17,16 +17,23 @@ struct Train {
 
   void declare(CLI::App& app) {
     app.add_option("DATA", data, kDataHelp)->required();
-    CLI::Option* out_option = app.add_option("--out", out, "A new or empty folder for the run; by default a new one in runs/")->type_name("RUN");
+    CLI::Option* out_option =
+        app.add_option("--out", out, "A new or empty folder for the run; by default a new one in runs/")
+            ->type_name("RUN");
     app.add_flag("--resume", resume, "Go on with the run in that folder, if there is one")->needs(out_option);
     app.add_option("--external", external, "A further set to score on, from another source")->type_name("DATA");
     if (name == "sweep" || name == "classical") {
-      app.add_option("--vary", variations, "A recipe key, or recipe, and its values. With several, every combination is tried")
-          ->type_name("KEY=A,B")->allow_extra_args(false);
+      app.add_option("--vary", variations,
+                     "A recipe key, or recipe, and its values. With several, every combination is tried")
+          ->type_name("KEY=A,B")
+          ->allow_extra_args(false);
     }
     if (name != "classical") return flags.add_all(app);
     const std::vector<std::string_view> kinds(classical::kKindNames.begin(), classical::kKindNames.end());
-    app.add_option("--classifier", classifiers, "By default all. One or more of " + list_of_choices(kinds))->type_name("A,B")->delimiter(',')->allow_extra_args(false);
+    app.add_option("--classifier", classifiers, "By default all. One or more of " + list_of_choices(kinds))
+        ->type_name("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false);
     flags.add_classical(app);
   }
 
@@ -42,7 +49,8 @@ struct Train {
     study.recipe.classifier = chosen[0];
     study.variations = variations;
     if (chosen.size() == 1) return;
-    if (study.recipe.folds > 0 || study.recipe.seeds > 1) throw UsageError("--folds and --seeds take one --classifier. To repeat several, add --vary seed=0,1,2");
+    if (study.recipe.folds > 0 || study.recipe.seeds > 1)
+      throw UsageError("--folds and --seeds take one --classifier. To repeat several, add --vary seed=0,1,2");
     study.variations.push_back("classifier=" + CLI::detail::join(chosen, ","));
   }
 
@@ -58,7 +66,8 @@ struct Train {
     const bool goes_on_as_before = before.recipe.is_classical() && classifiers.empty() && variations.empty();
     if (name == "classical" && !goes_on_as_before) choose_classifiers(study, console);
     if (name == "crossval" && study.recipe.folds == 0) study.recipe.folds = 5;
-    if (name == "sweep" && study.variations.empty()) throw UsageError("sweep needs --vary, as in --vary optimizer=adam,sgd");
+    if (name == "sweep" && study.variations.empty())
+      throw UsageError("sweep needs --vary, as in --vary optimizer=adam,sgd");
     console.print(run_study(study, console));
     console.note("The report is " + (study.out / "report.html").string());
   }
@@ -68,9 +77,11 @@ struct Train {
 
 void add_training_commands(CLI::App& app, Console& console) {
   add_command<Train>(app, console, "train", "Fine-tune a pretrained network on labelled images", {"train"});
-  add_command<Train>(app, console, "crossval", "Cross-validate, with patients and copies kept in one fold", {"crossval"});
+  add_command<Train>(app, console, "crossval", "Cross-validate, with patients and copies kept in one fold",
+                     {"crossval"});
   add_command<Train>(app, console, "sweep", "Compare settings, ranked on validation data", {"sweep"});
-  add_command<Train>(app, console, "classical", "Fit classical classifiers to HSV statistics or pooled features", {"classical"});
+  add_command<Train>(app, console, "classical", "Fit classical classifiers to HSV statistics or pooled features",
+                     {"classical"});
 }
 
 }  // namespace effnet::cli

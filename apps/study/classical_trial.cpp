@@ -48,6 +48,7 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   if (const std::string why = classical::obstacle(kind, std::ssize(partition.train)); !why.empty()) throw Error(why);
 
   TrialResult result{.recipe = recipe};
+  result.recipe.positive = positive_class(recipe, data_->set().classes);
   result.recipe.size = extractor_->preprocessing().size;
   if (recipe.features.empty()) result.recipe.model = extractor_->name();
   record_inputs(plan, result.recipe, partition);

@@ -18,7 +18,8 @@ namespace {
 Tensor balancing_weights(const std::vector<Example>& examples, int classes) {
   std::vector<float> weights(classes);
   for (const Example& example : examples) ++weights[example.label];
-  for (float& weight : weights) weight = static_cast<float>(examples.size()) / (static_cast<float>(classes) * std::max(weight, 1.F));
+  for (float& weight : weights)
+    weight = static_cast<float>(examples.size()) / (static_cast<float>(classes) * std::max(weight, 1.F));
   return Tensor::from({classes}, weights);
 }
 
@@ -70,28 +71,37 @@ class Fitting {
 
   bool stops_early() const {
     const int best = state_.best_epoch();
-    return recipe_.early_stopping > 0 && best > 0 && state_.epoch() - std::max(best, recipe_.freeze_epochs) >= recipe_.early_stopping;
+    return recipe_.early_stopping > 0 && best > 0 &&
+           state_.epoch() - std::max(best, recipe_.freeze_epochs) >= recipe_.early_stopping;
   }
 
   // Thawing the backbone changes what the optimizer holds, so each phase has its own.
   void begin_phase() {
     backbone_frozen_ = freezes_now();
     network_.backbone().freeze(backbone_frozen_);
-    step_.emplace(network_, recipe_, [this] { return Batch{loader_.images(), loader_.labels()}; },
-                  class_weights_ ? class_weights_.to(device_) : Tensor());
+    step_.emplace(
+        network_, recipe_,
+        [this] {
+          return Batch{loader_.images(), loader_.labels()};
+        },
+        class_weights_ ? class_weights_.to(device_) : Tensor());
     if (recipe_.average > 0) average_.emplace(step_->optimizer(), recipe_.average);
   }
 
-  int64_t update_number() const { return int64_t{state_.epoch()} * updates_an_epoch_ + state_.batch / recipe_.accumulate; }
+  int64_t update_number() const {
+    return int64_t{state_.epoch()} * updates_an_epoch_ + state_.batch / recipe_.accumulate;
+  }
 
   double learning_rate() const {
     if (recipe_.schedule == "cosine") {
       const int64_t total = int64_t{epochs_} * updates_an_epoch_;
-      return WarmupCosine{recipe_.lr, recipe_.min_lr, std::llround(recipe_.warmup * static_cast<double>(total)), total}.rate(update_number());
+      return WarmupCosine{recipe_.lr, recipe_.min_lr, std::llround(recipe_.warmup * static_cast<double>(total)), total}
+          .rate(update_number());
     }
     if (recipe_.schedule == "constant") return recipe_.lr;
     ReduceOnPlateau plateau{recipe_.lr, recipe_.plateau_factor, recipe_.min_lr, recipe_.plateau_patience};
-    for (const EpochRecord& epoch : state_.history) plateau.observe(data_.validation.empty() ? epoch.train_loss : epoch.validation_loss);
+    for (const EpochRecord& epoch : state_.history)
+      plateau.observe(data_.validation.empty() ? epoch.train_loss : epoch.validation_loss);
     return plateau.rate;
   }
 
@@ -120,7 +130,8 @@ class Fitting {
       state_.batch = end;
 
       const int64_t an_epoch = loader_.example_count();
-      monitor_.progress({"training", "images"}, state_.epoch() * an_epoch + an_epoch * end / batches, epochs_ * an_epoch);
+      monitor_.progress({"training", "images"}, state_.epoch() * an_epoch + an_epoch * end / batches,
+                        epochs_ * an_epoch);
       save_if_due();
     }
     step_->settle(state_.tally);
@@ -141,12 +152,15 @@ class Fitting {
     const Tensor logits = predictor_.logits(data_.cache, data_.validation, model_.preprocessing);
     const std::vector<int> labels = labels_of(data_.validation);
     record.validation_loss = loss_for(recipe_, logits, Tensor::labels(labels), class_weights_).item();
-    record.validation_accuracy = static_cast<double>(count_correct(logits.data(), network_.architecture().classes, labels)) / static_cast<double>(labels.size());
+    record.validation_accuracy =
+        static_cast<double>(count_correct(logits.data(), network_.architecture().classes, labels)) /
+        static_cast<double>(labels.size());
   }
 
   void finish_epoch() {
     const auto count = static_cast<double>(state_.tally.count);
-    EpochRecord record{{state_.tally.loss / count, static_cast<double>(state_.tally.correct) / count}, step_->optimizer().learning_rate()};
+    EpochRecord record{{state_.tally.loss / count, static_cast<double>(state_.tally.correct) / count},
+                       step_->optimizer().learning_rate()};
     const NamedTensors latest = average_ ? network_.state() : NamedTensors();
     if (average_) use_average();
     if (!data_.validation.empty()) validate(record);
@@ -156,11 +170,12 @@ class Fitting {
     if (chosen_epoch(state_, recipe_) == state_.epoch()) best_ = network_.state();
     if (average_) network_.load_state(latest);
 
-    std::string line = fmt::format("epoch {:>{}}/{}  loss {:.4f}  accuracy {:5.1f}%", state_.epoch(), std::to_string(epochs_).size(), epochs_,
-                                   record.train_loss, 100 * record.train_accuracy);
+    std::string line =
+        fmt::format("epoch {:>{}}/{}  loss {:.4f}  accuracy {:5.1f}%", state_.epoch(), std::to_string(epochs_).size(),
+                    epochs_, record.train_loss, 100 * record.train_accuracy);
     if (!data_.validation.empty()) {
-      line += fmt::format("  validation loss {:.4f}  accuracy {:5.1f}%{}", record.validation_loss, 100 * record.validation_accuracy,
-                          state_.best_epoch() == state_.epoch() ? "  best" : "");
+      line += fmt::format("  validation loss {:.4f}  accuracy {:5.1f}%{}", record.validation_loss,
+                          100 * record.validation_accuracy, state_.best_epoch() == state_.epoch() ? "  best" : "");
     }
     monitor_.note(line);
   }
@@ -175,7 +190,8 @@ class Fitting {
                       checkpoint_);
     }
     if (!stopping) return;
-    throw Interrupted(fmt::format("stopped in epoch {} of {}. Run the same command with --resume to go on", state_.epoch() + 1, epochs_));
+    throw Interrupted(fmt::format("stopped in epoch {} of {}. Run the same command with --resume to go on",
+                                  state_.epoch() + 1, epochs_));
   }
 
   void resume() {
@@ -189,7 +205,8 @@ class Fitting {
     begin_phase();
     step_->optimizer().load_state(saved.optimizer);
     if (average_) average_->values().copy_from(saved.average["weights"]);
-    monitor_.note(fmt::format("Resuming in epoch {}, after batch {} of {}.", state_.epoch() + 1, state_.batch, loader_.batch_count()));
+    monitor_.note(fmt::format("Resuming in epoch {}, after batch {} of {}.", state_.epoch() + 1, state_.batch,
+                              loader_.batch_count()));
   }
 
   Model& model_;
@@ -219,7 +236,8 @@ int chosen_epoch(const FitState& state, const Recipe& recipe) {
   return recipe.keep == "best" && state.best_epoch() > 0 ? state.best_epoch() : state.epoch();
 }
 
-FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor, const std::filesystem::path& checkpoint) {
+FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor,
+             const std::filesystem::path& checkpoint) {
   validate(recipe);
   try {
     return Fitting(model, data, recipe, monitor, checkpoint).run();

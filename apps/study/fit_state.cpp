@@ -11,7 +11,10 @@ namespace effnet {
 namespace {
 
 constexpr std::array<std::pair<std::string_view, NamedTensors Checkpoint::*>, 4> kTensorGroups{
-    {{"network/", &Checkpoint::network}, {"best/", &Checkpoint::best}, {"optimizer/", &Checkpoint::optimizer}, {"average/", &Checkpoint::average}}};
+    {{"network/", &Checkpoint::network},
+     {"best/", &Checkpoint::best},
+     {"optimizer/", &Checkpoint::optimizer},
+     {"average/", &Checkpoint::average}}};
 
 }  // namespace
 
@@ -25,7 +28,7 @@ int FitState::best_epoch() const {
 }
 
 std::string to_json_text(const FitState& state) {
-  nlohmann::json json{{"batch", state.batch}, {"loss", state.tally.loss}, {"correct", state.tally.correct},
+  nlohmann::json json{{"batch", state.batch},       {"loss", state.tally.loss}, {"correct", state.tally.correct},
                       {"count", state.tally.count}, {"seconds", state.seconds}, {"history", nlohmann::json::array()}};
   for (const EpochRecord& epoch : state.history) {
     nlohmann::json& row = json["history"].emplace_back();
@@ -37,10 +40,13 @@ std::string to_json_text(const FitState& state) {
 FitState parse_fit_state(const std::string& text) {
   const nlohmann::json json = parse_json_object(text, "the state of training");
   try {
-    FitState state{.batch = json.at("batch"), .tally = {json.at("loss"), json.at("correct"), json.at("count")}, .seconds = json.at("seconds")};
+    FitState state{.batch = json.at("batch"),
+                   .tally = {json.at("loss"), json.at("correct"), json.at("count")},
+                   .seconds = json.at("seconds")};
     for (const nlohmann::json& row : json.at("history")) {
       EpochRecord& epoch = state.history.emplace_back();
-      for (const auto& [name, field] : kEpochFields) epoch.*field = row.at(name).is_null() ? metrics::undefined : row.at(name).get<double>();
+      for (const auto& [name, field] : kEpochFields)
+        epoch.*field = row.at(name).is_null() ? metrics::undefined : row.at(name).get<double>();
     }
     return state;
   } catch (const nlohmann::json::exception& error) {

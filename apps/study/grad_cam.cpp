@@ -21,7 +21,8 @@ report::HeatMap grad_cam(const Model& model, const Image& picture, int target_cl
   for (Tensor& parameter : trained) parameter.set_requires_grad(true);
 
   const Tensor weights = mean(maps.grad(), {.axes = {1, 2}, .keep = true});
-  return {static_cast<int>(maps.size(1)), static_cast<int>(maps.size(2)), relu(sum(weights * maps.detach(), {{3}})).values()};
+  return {static_cast<int>(maps.size(1)), static_cast<int>(maps.size(2)),
+          relu(sum(weights * maps.detach(), {{3}})).values()};
 }
 
 }  // namespace effnet

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-
-
 namespace effnet {
 
 int64_t ImageNumbers::number_of(const std::filesystem::path& file) {
@@ -28,7 +26,8 @@ std::vector<std::string> LabelledImages::tell(Monitor& monitor) const {
   return {fmt::format("Skipped unreadable files: {}. metrics.json lists them", set_.unreadable.size())};
 }
 
-metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen) {
+metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples,
+                                     std::span<const Fingerprint> seen) {
   metrics::Predictions predictions(model_.classes());
   if (samples.empty()) return predictions;
   const Dataset& set = images.set();
@@ -49,7 +48,8 @@ std::vector<report::Illustration> Scorer::illustrate(const LabelledImages& image
   if (!model_.has_heat_maps()) return illustrations;
   for (const int64_t row : metrics::worst_mistakes(predictions)) {
     const Image picture = images.cache().image(samples[row]);
-    illustrations.push_back(report::illustrate(predictions[row].image, picture, model_.heat_map(picture, predictions.predicted(row))));
+    illustrations.push_back(
+        report::illustrate(predictions[row].image, picture, model_.heat_map(picture, predictions.predicted(row))));
   }
   return illustrations;
 }

@@ -48,12 +48,15 @@ class LabelledImages {
 // Scores a model that is on the pictures' device.
 class Scorer {
  public:
-  Scorer(ImageClassifier& model, ImageNumbers& numbers, Monitor& monitor) : model_(model), numbers_(numbers), monitor_(monitor) {}
+  Scorer(ImageClassifier& model, ImageNumbers& numbers, Monitor& monitor)
+      : model_(model), numbers_(numbers), monitor_(monitor) {}
 
   // A row for each of `samples`. `seen` are the pictures that the model has learnt from.
-  metrics::Predictions predict(const LabelledImages& images, std::span<const int> samples, std::span<const Fingerprint> seen);
+  metrics::Predictions predict(const LabelledImages& images, std::span<const int> samples,
+                               std::span<const Fingerprint> seen);
   // Heat maps of the worst mistakes among those rows, each for the class that the model chose, if it gives any.
-  std::vector<report::Illustration> illustrate(const LabelledImages& images, std::span<const int> samples, const metrics::Predictions& predictions);
+  std::vector<report::Illustration> illustrate(const LabelledImages& images, std::span<const int> samples,
+                                               const metrics::Predictions& predictions);
 
  private:
   ImageClassifier& model_;

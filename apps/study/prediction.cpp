@@ -34,13 +34,14 @@ void predict_files(ImageClassifier& model, Device device, std::span<const std::s
         continue;
       }
       const std::span<const float> own(&probabilities[row * classes], classes);
-      receive({paths[first + i], inputs[i].error, pictures[row++], own, static_cast<int>(std::max_element(own.begin(), own.end()) - own.begin())});
+      receive({paths[first + i], inputs[i].error, pictures[row++], own,
+               static_cast<int>(std::max_element(own.begin(), own.end()) - own.begin())});
     }
   }
 }
 
 Image heat_map_of(ImageClassifier& model, const Prediction& prediction) {
-  const report::HeatMap map = model.heat_map( prediction.picture, prediction.label);
+  const report::HeatMap map = model.heat_map(prediction.picture, prediction.label);
   if (model.preprocessing().fit == Fit::crop) return report::overlay(prediction.picture, map);
   // The model saw all of the picture, so the map can lie over it in its own proportions.
   constexpr double kLongestSide = 768;

@@ -8,7 +8,6 @@
 #include "effnet/apps/study/image_classifier.h"
 #include "effnet/data/image.h"
 
-
 namespace effnet {
 
 struct Prediction {

@@ -33,11 +33,12 @@ Tensor Predictor::logits(const Tensor& images) {
   const Fusion fp32(device_, false);
   logits = network_(images.to(device_)).to(Device::cpu());
   if (is_finite(logits)) return logits;
-  throw Error("the model's output is NaN or infinite: its weights have diverged or are damaged. Train with a lower --lr");
+  throw Error(
+      "the model's output is NaN or infinite: its weights have diverged or are damaged. Train with a lower --lr");
 }
 
-Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& examples, const Preprocessing& preprocessing,
-                         const Progress& progress) {
+Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& examples,
+                         const Preprocessing& preprocessing, const Progress& progress) {
   Loader loader(cache, examples, preprocessing, {.batch_size = batch_size(cache.size(), device_)});
   Tensor all = Tensor::empty({loader.example_count(), outputs_});
   int64_t done = 0;

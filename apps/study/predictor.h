@@ -15,7 +15,8 @@ class Predictor {
   // The network is on `device`. Its weights may change between calls.
   Predictor(Classifier& network, Device device) : Predictor(network, network.architecture().classes, device) {}
   // For any module from images to [images][outputs], such as a backbone's pooled features.
-  Predictor(Module& network, int outputs, Device device) : network_(network), outputs_(outputs), device_(device), graphs_(device) {}
+  Predictor(Module& network, int outputs, Device device)
+      : network_(network), outputs_(outputs), device_(device), graphs_(device) {}
 
   // On the CPU: [images][classes]. Leaves the network in evaluation mode.
   // fp16 ends at 65,504, so a batch with a logit that is not finite is run again in fp32.

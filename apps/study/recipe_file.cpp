@@ -40,7 +40,8 @@ template <class T>
 bool read_node(const toml::node& node, std::vector<T>& to) {
   to.clear();
   if (!node.is_array()) return false;
-  return std::all_of(node.as_array()->begin(), node.as_array()->end(), [&](const toml::node& item) { return read_node(item, to.emplace_back()); });
+  return std::all_of(node.as_array()->begin(), node.as_array()->end(),
+                     [&](const toml::node& item) { return read_node(item, to.emplace_back()); });
 }
 
 template <class T>
@@ -102,7 +103,8 @@ std::string spell(const std::vector<T>& values, bool quoted) {
 
 void RecipeKey::set(Recipe& recipe, std::string_view text) const {
   const auto read = [&]<class T>(T Recipe::*member) {
-    if (!read_flag(text, recipe.*member)) throw UsageError(fmt::format("{} must be {}, not \"{}\"", name, kKindOf<T>, text));
+    if (!read_flag(text, recipe.*member))
+      throw UsageError(fmt::format("{} must be {}, not \"{}\"", name, kKindOf<T>, text));
   };
   std::visit(read, field);
 }
@@ -127,7 +129,8 @@ Recipe parse_recipe(std::string_view toml, std::string_view origin, Recipe base)
     for (const auto& entry : table) {
       const toml::node& node = entry.second;
       line = node.source().begin.line;
-      if (node.is_table()) throw UsageError(fmt::format("a recipe has no sections. Remove the line [{}]", entry.first.str()));
+      if (node.is_table())
+        throw UsageError(fmt::format("a recipe has no sections. Remove the line [{}]", entry.first.str()));
       const RecipeKey& key = recipe_key(entry.first.str());
       const auto read = [&]<class T>(T Recipe::*member) {
         if (!read_node(node, base.*member)) throw UsageError(fmt::format("{} must be {}", key.name, kKindOf<T>));
@@ -146,9 +149,11 @@ std::string to_toml(const Recipe& recipe) {
   std::string text;
   std::string_view title;
   for (const RecipeKey& key : recipe_keys()) {
-    if (title_of(key.group) != title) text += fmt::format("{}# {}\n", text.empty() ? "" : "\n", title = title_of(key.group));
+    if (title_of(key.group) != title)
+      text += fmt::format("{}# {}\n", text.empty() ? "" : "\n", title = title_of(key.group));
     const std::string choices = key.choices.empty() ? "" : fmt::format(" ({})", list_of_choices(key.choices));
-    text += fmt::format("{:<32}  # {}{}\n", fmt::format("{} = {}", key.name, key.toml_value(recipe)), key.help, choices);
+    text +=
+        fmt::format("{:<32}  # {}{}\n", fmt::format("{} = {}", key.name, key.toml_value(recipe)), key.help, choices);
   }
   return text;
 }
@@ -161,7 +166,8 @@ std::string recipe_text(const std::string& name_or_file) {
     known.push_back(recipe.name);
   }
   if (std::filesystem::exists(name_or_file)) return read_file(name_or_file);
-  throw UsageError(fmt::format("the recipe {} is neither a file nor one of {}{}", name_or_file, list_of_choices(known), suggestion(name_or_file, known)));
+  throw UsageError(fmt::format("the recipe {} is neither a file nor one of {}{}", name_or_file, list_of_choices(known),
+                               suggestion(name_or_file, known)));
 }
 
 Recipe load_recipe(const std::string& name_or_file, Recipe base) {

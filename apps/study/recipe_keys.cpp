@@ -143,13 +143,15 @@ void check_value(const RecipeKey& key, const Recipe& recipe) {
   if (key.choices.empty()) return;
   const std::string& word = recipe.*std::get<std::string Recipe::*>(key.field);
   if (std::find(key.choices.begin(), key.choices.end(), word) != key.choices.end()) return;
-  throw UsageError(fmt::format("{} must be {}, not \"{}\"{}", key.name, list_of_choices(key.choices), word, suggestion(word, key.choices)));
+  throw UsageError(fmt::format("{} must be {}, not \"{}\"{}", key.name, list_of_choices(key.choices), word,
+                               suggestion(word, key.choices)));
 }
 
 }  // namespace
 
 std::string_view title_of(KeyGroup group) {
-  return std::array{"Model", "Head", "Training", "Optimizer", "Augmentation", "Classical classifiers", "Data", "Splits", "Protocol", "Machine"}[static_cast<int>(group)];
+  return std::array{"Model", "Head",   "Training", "Optimizer", "Augmentation", "Classical classifiers",
+                    "Data",  "Splits", "Protocol", "Machine"}[static_cast<int>(group)];
 }
 
 const std::vector<RecipeKey>& recipe_keys() {
@@ -166,14 +168,16 @@ const RecipeKey& recipe_key(std::string_view name) {
     known.push_back(key.name);
   }
   const std::string advice = spelling == "learning_rate" ? ". Did you mean lr?" : suggestion(spelling, known);
-  throw UsageError(fmt::format("{} is not a recipe key{}", name, advice.empty() ? ". `effnet recipe default` lists them" : advice));
+  throw UsageError(
+      fmt::format("{} is not a recipe key{}", name, advice.empty() ? ". `effnet recipe default` lists them" : advice));
 }
 
 bool has_effect(const RecipeKey& key, bool is_classical) {
   using enum KeyGroup;
   if (!is_classical) return key.group != classical;
   if (key.name == "stochastic_depth" || key.name == "checkpoint_seconds") return false;
-  return key.name == "seed" || (key.group != head && key.group != training && key.group != optimizer && key.group != augmentation);
+  return key.name == "seed" ||
+         (key.group != head && key.group != training && key.group != optimizer && key.group != augmentation);
 }
 
 void validate(const Recipe& recipe) {
@@ -181,14 +185,19 @@ void validate(const Recipe& recipe) {
   const auto refuse_if = [](bool wrong, const char* message) {
     if (wrong) throw UsageError(message);
   };
-  refuse_if(recipe.is_classical() && recipe.balance != "none", "balance is for networks, and classical classifiers have none");
+  refuse_if(recipe.is_classical() && recipe.balance != "none",
+            "balance is for networks, and classical classifiers have none");
   refuse_if(!recipe.features.empty() && !recipe.model.empty() && std::ranges::count(recipe.features, recipe.model) == 0,
             "features and model name different backbones. Name them in --features alone");
-  refuse_if(std::set(recipe.features.begin(), recipe.features.end()).size() < recipe.features.size(), "features has a name twice");
+  refuse_if(std::set(recipe.features.begin(), recipe.features.end()).size() < recipe.features.size(),
+            "features has a name twice");
   refuse_if(recipe.folds == 1, "folds must be 2 or more");
-  refuse_if(recipe.folds > 0 && recipe.seeds > 1, "seeds and folds cannot be combined. Cross-validate once for each --seed");
-  refuse_if(recipe.sensitivity > 0 && recipe.positive.empty(), "sensitivity needs --positive CLASS, to name the disease");
-  refuse_if(recipe.loss == "squared_error" && recipe.output == "sigmoid", "the loss squared_error needs output = softmax");
+  refuse_if(recipe.folds > 0 && recipe.seeds > 1,
+            "seeds and folds cannot be combined. Cross-validate once for each --seed");
+  refuse_if(recipe.sensitivity > 0 && recipe.positive.empty(),
+            "sensitivity needs --positive CLASS, to name the disease");
+  refuse_if(recipe.loss == "squared_error" && recipe.output == "sigmoid",
+            "the loss squared_error needs output = softmax");
   refuse_if(recipe.schedule != "constant" && recipe.min_lr > recipe.lr, "min_lr must not be above lr");
 }
 

@@ -56,20 +56,24 @@ std::optional<RunPlan> stored_plan(const fs::path& folder) {
   if (!fs::exists(file)) return std::nullopt;
   return read_state_file(file, [&](const nlohmann::json& json) {
     if (const int version = json.at("format_version"); version > kRunFormatVersion) {
-      throw Error(fmt::format("{} has run format {}, and this effnet reads up to {}. Upgrade effnet", folder.string(), version, kRunFormatVersion));
+      throw Error(fmt::format("{} has run format {}, and this effnet reads up to {}. Upgrade effnet", folder.string(),
+                              version, kRunFormatVersion));
     }
-    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations"), json.value("fixed_keys", std::vector<std::string>())};
+    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations"),
+                   json.value("fixed_keys", std::vector<std::string>())};
   });
 }
 
 RunFolder::RunFolder(fs::path path, const RunPlan& plan, bool resume) : path_(std::move(path)), plan_(plan) {
   if (path_.empty()) throw UsageError("--out needs the name of a folder");
   if (!fs::exists(path_)) return;
-  if (!fs::is_directory(path_)) throw Error(fmt::format("{} is a file. --out takes a new or empty folder", path_.string()));
+  if (!fs::is_directory(path_))
+    throw Error(fmt::format("{} is a file. --out takes a new or empty folder", path_.string()));
   const std::optional<RunPlan> stored = stored_plan(path_);
   is_new_ = !stored;
   if (stored && !resume) {
-    throw Error(fmt::format("{} holds a run already. Pass --resume to go on with it, or choose another --out", path_.string()));
+    throw Error(
+        fmt::format("{} holds a run already. Pass --resume to go on with it, or choose another --out", path_.string()));
   }
   claim();
   if (!stored) return;
@@ -82,7 +86,8 @@ RunFolder::RunFolder(fs::path path, const RunPlan& plan, bool resume) : path_(st
 
 void RunFolder::claim() {
   if (!lock_.emplace(path_, false).held()) throw Error(fmt::format("another process is writing to {}", path_.string()));
-  if (is_new_ && !is_unused(path_)) throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", path_.string()));
+  if (is_new_ && !is_unused(path_))
+    throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", path_.string()));
   for (const fs::path& file : entries_below(path_, AtomicFile::is_temporary)) fs::remove(file);
 }
 
@@ -101,7 +106,8 @@ void RunFolder::check_same_plan(const RunPlan& stored) const {
     changes = "its --vary was " + (stored.variations.empty() ? "not given" : nlohmann::json(stored.variations).dump());
   }
   if (changes.empty()) return;
-  throw Error(fmt::format("cannot resume {} with other settings: {}. Undo the change, or choose another --out", path_.string(), changes));
+  throw Error(fmt::format("cannot resume {} with other settings: {}. Undo the change, or choose another --out",
+                          path_.string(), changes));
 }
 
 void RunFolder::write(const fs::path& name, std::string_view bytes) {
@@ -113,7 +119,10 @@ void RunFolder::write(const fs::path& name, std::string_view bytes) {
     claim();
   }
   if (name != run_files::kPlan && !fs::exists(path_ / run_files::kPlan)) {
-    write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion}, {"recipe", to_toml(plan_.recipe)}, {"variations", plan_.variations}, {"fixed_keys", plan_.fixed_keys}}));
+    write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion},
+                                           {"recipe", to_toml(plan_.recipe)},
+                                           {"variations", plan_.variations},
+                                           {"fixed_keys", plan_.fixed_keys}}));
   }
   fs::path folder = path_;
   for (const fs::path& part : name.parent_path()) make_folder(folder /= part);
@@ -132,7 +141,8 @@ RunFolder::~RunFolder() {
 }
 
 std::string to_json_text(const Threshold& threshold) {
-  return metrics::dump({{"positive", threshold.positive}, {"threshold", threshold.value ? metrics::Json(*threshold.value) : nullptr}});
+  return metrics::dump(
+      {{"positive", threshold.positive}, {"threshold", threshold.value ? metrics::Json(*threshold.value) : nullptr}});
 }
 
 Threshold run_threshold(const fs::path& source) {

@@ -43,7 +43,8 @@ std::optional<RunPlan> stored_plan(const std::filesystem::path& folder);
 
 class RunFolder {
  public:
-  // Writes nothing yet. Refuses a folder that is in use or not empty, unless it holds this very plan and `resume` is set.
+  // Writes nothing yet. Refuses a folder that is in use or not empty, unless it holds this very plan and `resume` is
+  // set.
   RunFolder(std::filesystem::path path, const RunPlan& plan, bool resume);
   // A new run that failed before it had trained anything worth keeping leaves nothing behind.
   ~RunFolder();

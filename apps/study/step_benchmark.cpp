@@ -43,7 +43,8 @@ std::vector<double> sample_steps(const StepBenchmark& benchmark, const Model& mo
   std::vector<int> labels(batch);
   for (int& label : labels) label = static_cast<int>(random.below(std::ssize(model.classes)));
   model.network->backbone().freeze(benchmark.recipe.freeze_backbone);
-  TrainingStep step(*model.network, benchmark.recipe, [staged = Batch{images, Tensor::labels(labels, device)}] { return staged; });
+  TrainingStep step(*model.network, benchmark.recipe,
+                    [staged = Batch{images, Tensor::labels(labels, device)}] { return staged; });
   Tally tally;
   return sample_times(device, benchmark.seconds, [&] { step.run(labels, {batch}, tally); });
 }
@@ -64,7 +65,8 @@ StepTiming time_step(const StepBenchmark& benchmark, Monitor& monitor) {
   } catch (const OutOfMemory&) {
     throw OutOfMemory(batch_advice(*model.network, model.preprocessing.size, recipe.batch_size));
   }
-  const size_t peak = device.is_host() ? peak_resident_memory() : device.memory().peak + device.backend().scratch_bytes();
+  const size_t peak =
+      device.is_host() ? peak_resident_memory() : device.memory().peak + device.backend().scratch_bytes();
   return {.model = model.network->architecture().backbone,
           .machine = machine.description(),
           .size = model.preprocessing.size,

@@ -24,7 +24,8 @@ std::vector<report::Setting> settings_of(const Recipe& recipe, const std::string
   std::vector<report::Setting> settings;
   for (const RecipeKey& key : recipe_keys()) {
     const std::string value = key.text(recipe);
-    if (key.group == KeyGroup::machine || !has_effect(key, recipe.is_classical()) || value.empty() || value == "[]") continue;
+    if (key.group == KeyGroup::machine || !has_effect(key, recipe.is_classical()) || value.empty() || value == "[]")
+      continue;
     settings.push_back({std::string(key.name), value, is_local_path(key, recipe)});
   }
   settings.push_back({"device", machine});
@@ -45,13 +46,15 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   std::vector<TrialResult> results;
   std::vector<report::Trial> trials;
   for (const TrialPlan& plan : plans) {
-    if (!word.empty()) monitor.note(fmt::format("== {} {} ({} of {})", word, plan.name, results.size() + 1, plans.size()));
+    if (!word.empty())
+      monitor.note(fmt::format("== {} {} ({} of {})", word, plan.name, results.size() + 1, plans.size()));
     trials.push_back(results.emplace_back(runner.run(plan)).trial);
   }
 
   const int best = report::rank(trials)[0];
   Recipe recipe = results[best].recipe;
-  if (protocol == Protocol::seeds) std::tie(recipe.seed, recipe.seeds) = std::tie(study.recipe.seed, study.recipe.seeds);
+  if (protocol == Protocol::seeds)
+    std::tie(recipe.seed, recipe.seeds) = std::tie(study.recipe.seed, study.recipe.seeds);
   if (protocol != Protocol::single) {
     for (const char* name : {kModelFileName, run_files::kFingerprints, run_files::kThreshold, run_files::kSplit}) {
       folder.write(name, read_file(folder.path() / plans[best].folder / name));

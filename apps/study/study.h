@@ -1,8 +1,8 @@
 // A whole run, as `effnet train`, `crossval` and `sweep` make it:
 //
 //   Monitor quiet;
-//   const report::Report report = run_study({.data = "xrays", .out = "run", .recipe = load_recipe("b0-smoothed")}, quiet);
-//   std::cout << report.text;
+//   const report::Report report = run_study({.data = "xrays", .out = "run", .recipe = load_recipe("b0-smoothed")},
+//   quiet); std::cout << report.text;
 #pragma once
 
 #include <filesystem>

@@ -15,7 +15,8 @@ constexpr int kStepsBetweenReads = 50;
 
 }  // namespace
 
-TrainingStep::TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged, Tensor class_weights)
+TrainingStep::TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged,
+                           Tensor class_weights)
     : network_(network),
       recipe_(recipe),
       staged_(std::move(staged)),
@@ -39,7 +40,8 @@ void TrainingStep::compute(int count, const BatchRole& role) {
 
 void TrainingStep::run(const std::vector<int>& labels, const BatchRole& role, Tally& tally) {
   const int count = static_cast<int>(labels.size());
-  graphs_.run({count, role.images_in_update, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()}, [&] { compute(count, role); });
+  graphs_.run({count, role.images_in_update, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()},
+              [&] { compute(count, role); });
   log_.alias(outcome_.shape(), static_cast<int64_t>(logged_.size()) * outcome_.size()).copy_from(outcome_);
   logged_.push_back(labels);
   if (static_cast<int64_t>(logged_.size()) == log_.size(0)) settle(tally);
@@ -57,8 +59,9 @@ void TrainingStep::settle(Tally& tally) {
   }
   logged_.clear();
   if (std::isfinite(tally.loss) && optimizer_->status().refused_steps == 0) return;
-  throw Error(std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
-              " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
+  throw Error(
+      std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
+      " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
 }
 
 int64_t count_correct(const float* logits, int classes, const std::vector<int>& labels) {
@@ -72,7 +75,8 @@ int64_t count_correct(const float* logits, int classes, const std::vector<int>& 
 
 std::string batch_advice(Classifier& network, int image_size, int batch_size) {
   const Device device = network.parameters().at(0).device();
-  const std::string problem = fmt::format("a batch of {} images of {} pixels does not fit in the memory of {}", batch_size, image_size, device.name());
+  const std::string problem = fmt::format("a batch of {} images of {} pixels does not fit in the memory of {}",
+                                          batch_size, image_size, device.name());
   network.train();
   const auto peak_at = [&](int batch) {
     device.release_unused_memory();
@@ -82,8 +86,10 @@ std::string batch_advice(Classifier& network, int image_size, int batch_size) {
   try {
     const double an_image = peak_at(2) / 2;
     device.release_unused_memory();
-    // The optimizer and a checkpoint take a few copies of the weights; gaps and scratch memory take a share of the rest.
-    const double room = 0.7 * (static_cast<double>(device.available_bytes()) - 24.0 * static_cast<double>(network.parameter_count()));
+    // The optimizer and a checkpoint take a few copies of the weights; gaps and scratch memory take a share of the
+    // rest.
+    const double room =
+        0.7 * (static_cast<double>(device.available_bytes()) - 24.0 * static_cast<double>(network.parameter_count()));
     const int fitting = static_cast<int>(std::min(room / an_image, batch_size - 1.0));
     if (fitting >= 2) {
       return fmt::format("{}. Use --batch-size {}, and --accumulate {} to keep the size of an update", problem, fitting,

@@ -40,8 +40,11 @@ std::vector<TrialPlan> recipe_rows(const RunPlan& plan) {
     if (!variation.starts_with(kVaryRecipe)) continue;
     if (!rows.empty()) throw UsageError("recipe is varied twice");
     for (const std::string& name : split_values(variation.substr(kVaryRecipe.size()))) {
-      const bool is_built_in = std::ranges::count(built_in_recipes(), name, &BuiltInRecipe::name) > 0 || name == "default";
-      TrialPlan row{fmt::format("recipe={}", is_built_in ? name : fmt::format("path {}", rows.size() + 1)), {}, load_recipe(name, plan.recipe)};
+      const bool is_built_in =
+          std::ranges::count(built_in_recipes(), name, &BuiltInRecipe::name) > 0 || name == "default";
+      TrialPlan row{fmt::format("recipe={}", is_built_in ? name : fmt::format("path {}", rows.size() + 1)),
+                    {},
+                    load_recipe(name, plan.recipe)};
       for (const RecipeKey& key : recipe_keys()) {
         const bool of_sweep = key.group == KeyGroup::protocol || key.group == KeyGroup::machine;
         if (!of_sweep && std::ranges::count(plan.fixed_keys, key.name) == 0) continue;
@@ -56,7 +59,8 @@ std::vector<TrialPlan> recipe_rows(const RunPlan& plan) {
 
 std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
   if (plan.recipe.folds > 0 || plan.recipe.seeds > 1) {
-    throw UsageError("a sweep fits one model a row. Pass --folds 0 and --seeds 1; to repeat rows, add --vary seed=0,1,2");
+    throw UsageError(
+        "a sweep fits one model a row. Pass --folds 0 and --seeds 1; to repeat rows, add --vary seed=0,1,2");
   }
   std::vector<TrialPlan> rows = recipe_rows(plan);
   std::set<std::string_view> varied;
@@ -65,10 +69,12 @@ std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
     const size_t equals = variation.find('=');
     if (equals == std::string::npos) throw UsageError(fmt::format("--vary takes KEY=A,B,..., not \"{}\"", variation));
     const RecipeKey& key = recipe_key(variation.substr(0, equals));
-    if (key.group == KeyGroup::protocol) throw UsageError(fmt::format("{} belongs to the whole sweep, and cannot vary", key.name));
+    if (key.group == KeyGroup::protocol)
+      throw UsageError(fmt::format("{} belongs to the whole sweep, and cannot vary", key.name));
     if (!varied.insert(key.name).second) throw UsageError(fmt::format("{} is varied twice", key.name));
     const std::vector<std::string> values = split_values(variation.substr(equals + 1));
-    if (rows.size() * values.size() > kMostRows) throw UsageError(fmt::format("a sweep has at most {} rows", kMostRows));
+    if (rows.size() * values.size() > kMostRows)
+      throw UsageError(fmt::format("a sweep has at most {} rows", kMostRows));
 
     std::vector<TrialPlan> combined;
     for (const TrialPlan& before : rows) {
@@ -118,7 +124,8 @@ std::vector<TrialPlan> plan_trials(const RunPlan& plan) {
       break;
     case Protocol::seeds:
       for (int seed = plan.recipe.seed; seed < plan.recipe.seed + plan.recipe.seeds; ++seed) {
-        Recipe& recipe = trials.emplace_back(TrialPlan{std::to_string(seed), fmt::format("seed-{}", seed), plan.recipe}).recipe;
+        Recipe& recipe =
+            trials.emplace_back(TrialPlan{std::to_string(seed), fmt::format("seed-{}", seed), plan.recipe}).recipe;
         recipe.seed = seed;
         recipe.seeds = 1;
       }
@@ -128,14 +135,16 @@ std::vector<TrialPlan> plan_trials(const RunPlan& plan) {
   const auto is_classical = [](const TrialPlan& trial) { return trial.recipe.is_classical(); };
   const auto has_features = [](const TrialPlan& trial) { return !trial.recipe.features.empty(); };
   if (std::ranges::any_of(trials, has_features) && std::ranges::none_of(trials, is_classical)) {
-    throw UsageError("features are for a classical classifier. Choose one with --classifier, or run `effnet classical`");
+    throw UsageError(
+        "features are for a classical classifier. Choose one with --classifier, or run `effnet classical`");
   }
   return trials;
 }
 
 bool is_local_path(const RecipeKey& key, const Recipe& recipe) {
   std::error_code ignored;
-  return (key.name == "image_root" && !recipe.image_root.empty()) || (key.name == "weights" && std::filesystem::exists(recipe.weights, ignored));
+  return (key.name == "image_root" && !recipe.image_root.empty()) ||
+         (key.name == "weights" && std::filesystem::exists(recipe.weights, ignored));
 }
 
 }  // namespace effnet

@@ -63,7 +63,8 @@ Partition TrialRunner::partition_for(const TrialPlan& plan) {
   if (plan.fold >= 0 && folds_.empty()) folds_ = split_into_folds(data_->set(), plan.recipe.folds, options);
   Partition partition = plan.fold < 0 ? split_dataset(data_->set(), options) : folds_[plan.fold];
   if (plan.recipe.sensitivity > 0 && partition.validation.empty()) {
-    throw Error("a threshold for --sensitivity is chosen on validation data, and there are none. Raise --validation-fraction");
+    throw Error(
+        "a threshold for --sensitivity is chosen on validation data, and there are none. Raise --validation-fraction");
   }
   return partition;
 }
@@ -105,7 +106,7 @@ report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, 
   trial.illustrations =
       scorer.illustrate(*data_, partition.test.empty() ? partition.validation : partition.test, trial.scored());
 
-  Threshold threshold{positive_class(recipe, model.classes)};
+  Threshold threshold{positive_class(recipe, model.classes())};
   if (recipe.sensitivity > 0)
     threshold.value = metrics::choose_threshold(trial.validation, threshold.positive, recipe.sensitivity);
   for (metrics::Predictions* predictions : {&trial.validation, &trial.test, &trial.external})
@@ -115,7 +116,8 @@ report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, 
   return trial;
 }
 
-void TrialRunner::finish(TrialResult& result, ImageClassifier& model, const TrialPlan& plan, const Partition& partition) {
+void TrialRunner::finish(TrialResult& result, ImageClassifier& model, const TrialPlan& plan,
+                         const Partition& partition) {
   folder_.write(plan.folder / run_files::kHistory, history_csv({&result, 1}));
   result.trial = score(model, plan, partition);
   result.trial.seconds = result.fit.seconds;
@@ -131,11 +133,12 @@ TrialResult TrialRunner::run(const TrialPlan& plan) {
 TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machine) {
   Model model = prepare(plan.recipe, machine.device());
   const Partition partition = partition_for(plan);
-  const FitData data{data_->cache(), examples_of(data_->set(), partition.train), examples_of(data_->set(), partition.validation)};
+  const FitData data{data_->cache(), examples_of(data_->set(), partition.train),
+                     examples_of(data_->set(), partition.validation)};
   TrialResult result{.recipe = resolve(plan.recipe, model, data)};
   record_inputs(plan, result.recipe, partition);
   if (!std::exchange(described_, true)) describe_data(partition);
-  
+
   const std::filesystem::path folder = folder_.path() / plan.folder;
   if (std::filesystem::exists(folder / run_files::kFit)) {
     result.fit = parse_fit_state(read_file(folder / run_files::kFit));

@@ -19,11 +19,15 @@ class SmallStudy {
 
   // The phantoms' test split serves for validation.
   Model train(const Recipe& recipe, Device device = Device::cpu()) {
+    Monitor quiet;
+    return train(recipe, device, quiet, {});
+  }
+  Model train(const Recipe& recipe, Device device, Monitor& monitor, const std::filesystem::path& checkpoint) {
     Model model = model_for(recipe, set.classes, monitor);
     initial = model.network->state();
     const ImageCache cache(set, model.preprocessing, {device});
     state = fit(model, {cache, examples_of(set, set.indices(Split::train)), examples_of(set, set.indices(Split::test))},
-                recipe, monitor);
+                recipe, monitor, checkpoint);
     return model;
   }
 
@@ -33,7 +37,6 @@ class SmallStudy {
  public:
   std::vector<PhantomFile> files;
   Dataset set;
-  Monitor monitor;
   NamedTensors initial;
   FitState state;
 };

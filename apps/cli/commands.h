@@ -32,6 +32,7 @@ void add_predict(CLI::App& app, Console& console);
 void add_features(CLI::App& app, Console& console);
 void add_audit(CLI::App& app, Console& console);
 void add_export(CLI::App& app, Console& console);
+void add_explain(CLI::App& app, Console& console);
 void add_recipe(CLI::App& app, Console& console);
 void add_bench(CLI::App& app, Console& console);
 void add_demo(CLI::App& app, Console& console);
@@ -39,7 +40,7 @@ void add_fetch(CLI::App& app, Console& console);
 void add_completion(CLI::App& app, Console& console);
 void add_info(CLI::App& app, Console& console);
 
-// `name`, or else the first of name-2, name-3, ... that does not exist.
-std::filesystem::path unused_path(const std::string& name);
+// `name`, or else the first of name-2, name-3, ... that does not exist, each with the ending.
+std::filesystem::path unused_path(const std::string& name, const std::string& ending = "");
 
 }  // namespace effnet::cli

@@ -17,3 +17,5 @@ configure_file(../recipes/built_in.cpp.in built_in_recipes.cpp @ONLY)
 effnet_library(study *.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_recipes.cpp)
 target_link_libraries(effnet_study PUBLIC effnet_report effnet_data effnet_models effnet_optim effnet_classical
                       PRIVATE tomlplusplus::tomlplusplus)
+
+add_subdirectory(explain)

@@ -1,0 +1,107 @@
+#include "effnet/apps/study/explain/journey.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "effnet/apps/study/grad_cam.h"
+#include "effnet/apps/study/predictor.h"
+#include "effnet/data/resize.h"
+#include "effnet/layers/conv_head.h"
+#include "effnet/layers/stem.h"
+
+namespace effnet::explain {
+namespace {
+
+// Of [1][side][side][channels], in rising order.
+std::vector<int> liveliest_channels(const Tensor& x, size_t count = kShownChannels) {
+  const Tensor centred = x - mean(x, {.axes = {1, 2}, .keep = true});
+  const std::vector<float> variance = mean(centred * centred, {{1, 2}}).values();
+  std::vector<int> channels(variance.size());
+  std::iota(channels.begin(), channels.end(), 0);
+  std::stable_sort(channels.begin(), channels.end(), [&](int a, int b) { return variance[a] > variance[b]; });
+  channels.resize(std::min(channels.size(), count));
+  std::sort(channels.begin(), channels.end());
+  return channels;
+}
+
+Maps maps_of(const Tensor& x, const std::vector<int>& channels) {
+  Maps maps{.side = static_cast<int>(x.size(-2)), .channels = channels};
+  for (const int channel : channels) maps.values.push_back(slice(x, -1, channel, channel + 1).values());
+  return maps;
+}
+
+std::vector<Maps> three_sets_of_maps(const Tensor& x) {
+  const std::vector<int> channels = liveliest_channels(x, 3 * kShownChannels);
+  std::vector<Maps> sets;
+  for (auto first = channels.begin(); first != channels.end(); first += std::ssize(sets.back().channels)) {
+    sets.push_back(maps_of(x, {first, first + std::min<ptrdiff_t>(kShownChannels, channels.end() - first)}));
+  }
+  return sets;
+}
+
+double root_mean_square(const Tensor& x) {
+  double sum = 0;
+  for (const double value : x.values()) sum += value * value;
+  return std::sqrt(sum / static_cast<double>(x.size()));
+}
+
+// Fused kernels never store what is to be shown, so this pass runs the plain ops.
+void watch_forward_pass(Classifier& network, const Tensor& input, Journey& journey) {
+  const NoGrad no_grad;
+  const Fusion plain_ops(input.device(), false);
+  Tensor expanded, filters;
+  BlockVisit visit;
+  const Watch watch([&](Module& module, const Tensor& x, const Tensor& y) {
+    if (const auto* depthwise = dynamic_cast<DepthwiseConv2d*>(&module)) {
+      expanded = x;
+      filters = depthwise->weight();
+    } else if (const auto* excite = dynamic_cast<SqueezeExcite*>(&module)) {
+      const std::vector<int> channels = liveliest_channels(y);
+      visit = {maps_of(expanded, channels), maps_of(filters, channels), maps_of(x, channels), excite->gate(x).values()};
+    } else if (dynamic_cast<MBConv*>(&module) != nullptr) {
+      visit.output = maps_of(y, liveliest_channels(y));
+      visit.output_size = root_mean_square(y);
+      journey.blocks.push_back(visit);
+    } else if (dynamic_cast<Stem*>(&module) != nullptr) {
+      journey.stem = three_sets_of_maps(y);
+    } else if (dynamic_cast<ConvHead*>(&module) != nullptr) {
+      journey.head = three_sets_of_maps(y);
+    }
+  });
+  network.backbone()(input);
+}
+
+// Of a logit and not of the loss, which needs a label, and whose gradient vanishes when the model is sure.
+void measure_gradients(Classifier& network, const Tensor& input, Journey& journey) {
+  for (const Tensor& parameter : network.parameters()) parameter.grad_buffer().zero();
+  slice(network(input), 1, journey.label, journey.label + 1).backward();
+
+  const std::vector<MBConv*> blocks = network.find_all<MBConv>();
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const std::vector<Conv2d*> pointwise = blocks[i]->find_all<Conv2d>();
+    BlockVisit& visit = journey.blocks.at(i);
+    if (pointwise.size() > 1) visit.expand_gradient = root_mean_square(pointwise.front()->weight().grad());
+    visit.depthwise_gradient = root_mean_square(blocks[i]->find_all<DepthwiseConv2d>().at(0)->weight().grad());
+    visit.project_gradient = root_mean_square(pointwise.back()->weight().grad());
+  }
+}
+
+}  // namespace
+
+Journey follow(const Model& model, const Image& image) {
+  Classifier& network = *model.network;
+  const Device device = network.parameters().at(0).device();
+  Journey journey{.picture = fit_to_input(image, model.preprocessing)};
+  const Tensor input = to_input({&journey.picture, 1}, model.preprocessing, device);
+
+  const std::vector<float>& p = journey.probabilities =
+      network.probabilities(Predictor(network, device).logits(input)).values();
+  journey.label = static_cast<int>(std::max_element(p.begin(), p.end()) - p.begin());
+  journey.evidence = grad_cam(model, journey.picture, journey.label);
+  watch_forward_pass(network, input, journey);
+  measure_gradients(network, input, journey);
+  return journey;
+}
+
+}  // namespace effnet::explain

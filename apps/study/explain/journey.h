@@ -1,0 +1,44 @@
+// One image's way through an EfficientNet: a few channels of every tensor, and the size of every gradient.
+#pragma once
+
+#include <vector>
+
+#include "effnet/apps/study/report/overlay.h"
+#include "effnet/models/model.h"
+
+namespace effnet::explain {
+
+constexpr int kShownChannels = 9;
+
+// Some channels of one tensor.
+struct Maps {
+  int side = 0;
+  std::vector<int> channels;
+  std::vector<std::vector<float>> values;  // for each of those, [side][side]
+};
+
+struct BlockVisit {
+  // These three hold the same channels: those that vary most over the image once the gates have acted.
+  // `expanded` is the block's input if it does not expand. Both tensors are after batch norm and SiLU.
+  Maps expanded, filters, filtered;
+  std::vector<float> gates;  // of all channels
+  Maps output;
+
+  // Root mean squares. The gradients are those of the winning class's logit, by each convolution's weights.
+  double output_size = 0;
+  double expand_gradient = 0, depthwise_gradient = 0, project_gradient = 0;
+};
+
+struct Journey {
+  Image picture;                 // as the model saw it
+  std::vector<Maps> stem, head;  // up to three sets of channels each
+  std::vector<BlockVisit> blocks;
+  std::vector<float> probabilities;
+  int label = 0;
+  report::HeatMap evidence;  // Grad-CAM, for the label
+};
+
+// Leaves the network in evaluation mode, and replaces its parameters' gradients.
+Journey follow(const Model& model, const Image& image);
+
+}  // namespace effnet::explain

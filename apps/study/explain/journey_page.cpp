@@ -1,0 +1,232 @@
+#include "effnet/apps/study/explain/journey_page.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "effnet/apps/study/explain/pictures.h"
+#include "effnet/apps/study/explain/summary.h"
+#include "effnet/apps/study/report/numbers.h"
+#include "effnet/apps/study/report/page.h"
+
+namespace effnet::explain {
+namespace {
+
+using report::element;
+using report::Markup;
+using report::Page;
+
+constexpr const char* kJourneyStyle = R"(
+.panels { display: grid; grid-template-columns: repeat(auto-fill, minmax(max(140px, 17%), 1fr)); gap: 14px; margin: 12px 0 20px }
+.panels.large { grid-template-columns: repeat(auto-fill, minmax(min(100%, max(260px, 28%)), 1fr)) }
+.panels.wide { grid-template-columns: repeat(auto-fill, minmax(max(260px, 28%), 1fr)); gap: 0 4px; margin-bottom: 0 }
+.panels figure { border: 0; border-radius: 0 }
+.panels svg, .panels img { display: block; width: 100%; max-width: none; margin: 0 0 4px; fill: currentColor }
+.panels figcaption { padding: 0 }
+.gaps { stroke: var(--paper); stroke-width: 4 }
+.squares { image-rendering: pixelated }
+.diagram svg { display: block; width: 100%; min-width: 760px; height: auto }
+h4 { margin: 20px 0 0; font-size: 16px } h4 small { font-size: 14px; font-weight: 400 }
+.answer { margin-bottom: 12px } .answer span { float: right; margin-left: 8px; font-variant-numeric: tabular-nums }
+.answer div { height: 8px; min-width: 1px; border-radius: 4px; background: #2f7fd1 }
+)";
+
+constexpr int kStemMapPixels = 112, kBlockMapPixels = 64;
+
+Markup panel(const Markup& picture, const std::string& title, const std::string& text) {
+  return element("figure", {}, picture + element("figcaption", {}, element("b", {}, title) + text));
+}
+
+Markup photograph(const Image& picture, const std::string& description) {
+  return element("img", {{"src", report::data_address("image/jpeg", encode_jpeg(picture, 85))}, {"alt", description}});
+}
+
+Markup answers(const Journey& journey, const std::vector<std::string>& classes) {
+  constexpr size_t kAnswers = 5;
+  const std::vector<float>& p = journey.probabilities;
+  std::vector<int> order(p.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return p[a] > p[b]; });
+  order.resize(std::min(order.size(), kAnswers));
+  Markup list = element("h3", {}, "The likeliest classes");
+  for (const int k : order) {
+    const Markup bar = element("div", {{"style", fmt::format("width:{:.1f}%", 100 * p[k])}}, {});
+    list += element("div", {{"class", "answer"}}, element("span", {}, report::figure_text(p[k])) + classes[k] + bar);
+  }
+  return element("div", {}, list);
+}
+
+void add_prediction(Page& page, const Journey& journey, const std::vector<std::string>& classes) {
+  const report::HeatMap& evidence = journey.evidence;
+  const Markup seen = panel(photograph(journey.picture, "The input"), "What the network sees",
+                            fmt::format("{0} × {0} pixels.", journey.picture.width));
+  const Markup heat = panel(
+      photograph(report::overlay(journey.picture, evidence), "Grad-CAM"), "Grad-CAM for " + classes[journey.label],
+      fmt::format("Yellow counts most for this class. The map has only {0} × {0} cells, so it shows "
+                  "regions, not outlines.",
+                  evidence.width));
+  page.add(element("div", {{"class", "panels large"}}, seen + heat + answers(journey, classes)));
+}
+
+void add_costs(Page& page, const Survey& survey) {
+  const Cost total = survey.total();
+  const auto megabytes = [](int64_t bytes) { return rounded_count(bytes) + "B"; };
+  const auto milliseconds = [](double ms) { return report::figure_text(ms, report::Kind::ratio) + " ms"; };
+  const char* job = survey.job == Job::train ? "to train on an image" : "to classify an image";
+  std::vector<report::Tile> tiles{
+      {"Parameters", rounded_count(total.parameters)},
+      {"Multiply-adds", rounded_count(total.multiply_adds)},
+      {fmt::format("Moved {}", job), {megabytes(total.bytes), megabytes(total.unfused_bytes) + " unfused"}}};
+  if (survey.timed_batch > 0) {
+    tiles.push_back(
+        {fmt::format("Time {}", job), {milliseconds(total.ms), milliseconds(total.unfused_ms) + " unfused"}});
+  }
+  page.heading("Costs");
+  page.tiles(tiles);
+  page.table(cost_table(survey, Rows::stages));
+  page.folded("Every block", [&] {
+    report::Table table = cost_table(survey, Rows::stages_and_blocks);
+    table.note.clear();
+    page.table(table);
+  });
+}
+
+void add_wide_maps(Page& page, const std::vector<Maps>& sets, const Layer& layer) {
+  Markup grids;
+  for (const Maps& maps : sets) grids += feature_grid(maps, kStemMapPixels);
+  page.add(element("div", {{"class", "panels wide"}}, grids));
+  page.add(element(
+      "p", {{"class", "note"}},
+      fmt::format(
+          "The channels that vary most, of {}. Each goes from black for its low values to white for its high ones.",
+          shape_text(layer.output, " × "))));
+}
+
+void add_stem(Page& page, const Journey& journey, const Layer& stem) {
+  page.heading("Stem");
+  page.paragraph(
+      fmt::format("A full 3×3 convolution at stride 2 turns red, green and blue into {} channels at half the "
+                  "size. Trained filters here answer to edges, colours and brightness.",
+                  stem.output.back()));
+  add_wide_maps(page, journey.stem, stem);
+}
+
+void add_block(Page& page, const Layer& layer, const kernels::BlockShape& shape, const BlockVisit& visit) {
+  const std::string facts = fmt::format("{}, {} parameters, {} multiply-adds", layer.operation,
+                                        rounded_count(layer.cost.parameters), rounded_count(layer.cost.multiply_adds));
+  page.add(element("h4", {}, Markup(layer.name + " ") + element("small", {}, facts)));
+  page.add(element("div", {{"class", "scroll diagram"}}, block_diagram(shape).svg()));
+
+  const auto maps = [](const Maps& shown, const std::string& title, int channels) {
+    return panel(feature_grid(shown, kBlockMapPixels), title,
+                 fmt::format("{} of {} channels", shown.channels.size(), channels));
+  };
+  const int wide = shape.depthwise.channels;
+  const auto gates = std::minmax_element(visit.gates.begin(), visit.gates.end());
+  Markup panels = maps(visit.expanded, shape.expands ? "After expand" : "Input", wide);
+  panels += panel(filter_grid(visit.filters), "Depthwise filters", "Orange adds, blue subtracts");
+  panels += maps(visit.filtered, "After depthwise", wide);
+  panels += panel(gate_grid(visit.gates, visit.filtered.channels) + gate_profile(visit.gates), "Gates",
+                  fmt::format("Below, all {}: {:.2f} to {:.2f}", wide, *gates.first, *gates.second));
+  panels += maps(visit.output, shape.has_skip ? "After project and skip" : "After project", shape.out_channels);
+  page.add(element("div", {{"class", "panels"}}, panels));
+}
+
+// The first block of each stage is open. The others repeat one shape, and are folded away.
+void add_stages(Page& page, const Journey& journey, const Survey& survey) {
+  std::vector<const Layer*> blocks;
+  for (const Layer& layer : survey.layers) {
+    if (layer.block) blocks.push_back(&layer);
+  }
+  const auto add = [&](size_t i) { add_block(page, *blocks[i], blocks[i]->block.value(), journey.blocks.at(i)); };
+
+  page.heading("Blocks");
+  page.paragraph(
+      "A block widens its input, filters each channel on its own, lets the whole image open or close each channel's "
+      "gate, and narrows again. In the diagrams a box is taller for more pixels and wider for more channels. The first "
+      "four panels follow the same channels, so each map, under the filter in its place, becomes the next map, and is "
+      "then multiplied by the gate in its place.");
+  for (size_t first = 0, end = 0; first < blocks.size(); first = end) {
+    while (end < blocks.size() && blocks[end]->stage == blocks[first]->stage) ++end;
+    add(first);
+    if (end == first + 1) continue;
+    const std::string more = report::count_text(static_cast<int64_t>(end - first - 1), "more block");
+    page.folded(fmt::format("{} in this stage", more), [&] {
+      for (size_t i = first + 1; i < end; ++i) add(i);
+    });
+  }
+}
+
+void add_head(Page& page, const Journey& journey, const Layer& head) {
+  page.heading("Head");
+  page.paragraph(
+      fmt::format("A last 1×1 convolution makes {} channels. The classifier pools each over the image and "
+                  "weighs them for every class. Grad-CAM weighs the same maps without pooling them.",
+                  head.output.back()));
+  add_wide_maps(page, journey.head, head);
+}
+
+report::Series by_block(const std::string& name, const Journey& journey, double BlockVisit::*size, bool logarithm) {
+  report::Series series{.name = name, .style = report::Series::dotted_line};
+  for (const BlockVisit& visit : journey.blocks) {
+    series.points.push_back({series.points.size() + 1.0, logarithm ? std::log10(visit.*size) : visit.*size});
+  }
+  return series;
+}
+
+report::Series running_share(const std::string& name, const Survey& survey, int64_t Cost::*part) {
+  report::Series series{.name = name};
+  const auto total = static_cast<double>(survey.total().*part);
+  double sum = 0;
+  for (const Layer& layer : survey.layers) {
+    sum += static_cast<double>(layer.cost.*part);
+    series.points.push_back({static_cast<double>(series.points.size()), sum / total});
+  }
+  return series;
+}
+
+void add_profiles(Page& page, const Journey& journey, const Survey& survey) {
+  using report::Axis;
+  const Axis block{.title = "block", .unit = Axis::whole};
+  const report::LinePlot gradients{.title = "Gradients of the weights",
+                                   .x = block,
+                                   .y = {.title = "log10 of the root mean square"},
+                                   .series = {by_block("expand", journey, &BlockVisit::expand_gradient, true),
+                                              by_block("depthwise", journey, &BlockVisit::depthwise_gradient, true),
+                                              by_block("project", journey, &BlockVisit::project_gradient, true)}};
+  const report::LinePlot outputs{.title = "Outputs of the blocks",
+                                 .x = block,
+                                 .y = {.title = "root mean square", .low = 0},
+                                 .series = {by_block("output", journey, &BlockVisit::output_size, false)}};
+  const report::LinePlot costs{.title = "Where the costs lie",
+                               .x = block,
+                               .y = {.title = "share so far", .low = 0, .high = 1, .unit = Axis::percent},
+                               .series = {running_share("bytes", survey, &Cost::bytes),
+                                          running_share("multiply-adds", survey, &Cost::multiply_adds),
+                                          running_share("parameters", survey, &Cost::parameters)}};
+  page.heading("Gradients and sizes");
+  page.figures({{"gradients", draw(gradients),
+                 "Of the winning class's logit, for this image, with stored batch-norm statistics. A curve that fell "
+                 "steeply to the left would mean vanishing gradients."},
+                {"outputs", draw(outputs), "Within a stage, each block adds to the output of the one before."},
+                {"costs", draw(costs), "Early blocks have the pixels, and late blocks the weights."}});
+}
+
+}  // namespace
+
+std::string journey_page(const Journey& journey, const Survey& survey, const std::vector<std::string>& classes,
+                         const std::string& image_name) {
+  Page page("One image through EfficientNet", fmt::format("{}, in {}", image_name, title_of(survey)));
+  page.add(element("style", {}, Markup::verbatim(kJourneyStyle)));
+  add_prediction(page, journey, classes);
+  add_stem(page, journey, survey.layers.front());
+  add_stages(page, journey, survey);
+  add_head(page, journey, survey.layers.at(journey.blocks.size() + 1));
+  add_profiles(page, journey, survey);
+  add_costs(page, survey);
+  return page.html();
+}
+
+}  // namespace effnet::explain

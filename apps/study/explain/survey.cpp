@@ -1,0 +1,228 @@
+#include "effnet/apps/study/explain/survey.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "effnet/apps/study/explain/layer_timer.h"
+#include "effnet/layers/conv_head.h"
+#include "effnet/layers/fused_block.h"
+#include "effnet/layers/stem.h"
+#include "effnet/models/classifier.h"
+#include "effnet/models/registry.h"
+
+namespace effnet::explain {
+namespace {
+
+Shape without_batch(const Shape& shape) { return {shape.begin() + 1, shape.end()}; }
+
+Shape with_batch(int batch, Shape shape) {
+  shape.insert(shape.begin(), batch);
+  return shape;
+}
+
+std::string convolution_text(const kernels::Window& w) {
+  const std::string kernel = w.kernel_height == w.kernel_width ? std::to_string(w.kernel_width)
+                                                               : fmt::format("{}x{}", w.kernel_height, w.kernel_width);
+  return fmt::format("k{} s{}", kernel, w.stride);
+}
+
+int64_t block_multiply_adds(const kernels::BlockShape& block) {
+  const kernels::Window& w = block.depthwise;
+  const int64_t expand = block.expands ? w.input().size() * block.in_channels : 0;
+  const int64_t depthwise = w.output().size() * w.taps(), project = w.output().size() * block.out_channels;
+  return expand + depthwise + int64_t{2} * w.channels * block.squeezed + project;
+}
+
+class Surveyor {
+ public:
+  Surveyor(Classifier& network, const SurveyOptions& options) : network_(network), options_(options) {
+    const Device device = options.device;
+    kernels::FusedKernels* fused = device.backend().fused();
+    kernels::FoldedKernels* folded = device.backend().folded();
+    if (fused != nullptr)
+      fused_type_ = options.job == Job::train ? fused->activation_type() : folded->activation_type();
+    const int batch = options.batch_size > 0 ? options.batch_size : device.is_host() ? 1 : 32;
+    survey_ = {.architecture = network.architecture(),
+               .job = options.job,
+               .timed_batch = options.timed ? batch : 0,
+               .device = device.description(),
+               .fused_value_bytes = static_cast<int>(size_of(fused_type_)),
+               .is_efficientnet = known_backbone(network.architecture().backbone).is_efficientnet};
+    network.visit([&](const std::string& name, Module& module) { names_[&module] = name; });
+  }
+
+  Survey run() {
+    const int size = survey_.architecture.size;
+    if (survey_.is_efficientnet) {
+      add_stem({size, size, 3});
+      for (MBConv* block : network_.find_all<MBConv>()) add_block(*block);
+      add_head();
+      add_classifier();
+    } else {
+      add_plain_layers({1, size, size, 3});
+    }
+    if (options_.timed) time_layers();
+    return std::move(survey_);
+  }
+
+ private:
+  // Of the latest layer, for one image.
+  Shape latest_output() const { return with_batch(1, survey_.layers.back().output); }
+
+  // A layer without fused traffic has no fused form.
+  void add(Layer layer, Traffic traffic, TimedLayer timed) {
+    layer.cost.unfused_bytes = traffic.unfused * static_cast<int64_t>(sizeof(float));
+    layer.cost.bytes = traffic.fused > 0 ? traffic.fused * survey_.fused_value_bytes : layer.cost.unfused_bytes;
+    timed.input = with_batch(survey_.timed_batch, timed.input.empty() ? layer.input : timed.input);
+    survey_.layers.push_back(std::move(layer));
+    timed_.push_back(std::move(timed));
+  }
+
+  static Layer convolution_layer(const std::string& name, const Module& whole, const kernels::Window& w) {
+    return {.name = name,
+            .operation = "conv " + convolution_text(w),
+            .input = {w.height, w.width, w.channels},
+            .output = without_batch(output_shape(w)),
+            .cost = {whole.parameter_count(), w.output().size() * w.taps() * w.channels}};
+  }
+
+  // In training the stem and the first block are one node, so the block's time includes the stem's.
+  void add_stem(const Shape& image) {
+    Stem& stem = *network_.find_all<Stem>().at(0);
+    const kernels::Window w = stem.find_all<Conv2d>().at(0)->window(with_batch(1, image));
+    TimedLayer timed{.input_needs_grad = false};
+    if (options_.job == Job::infer) timed.run = std::ref(stem);
+    add(convolution_layer("stem", stem, w), stem_traffic(options_.job, w.input().size(), w.output().size()), timed);
+  }
+
+  void add_block(MBConv& block) {
+    const kernels::BlockShape shape = block.shape_for(latest_output());
+    const std::string& name = names_.at(&block);
+    TimedLayer timed{.run = std::ref(block), .input_type = fused_type_};
+    if (options_.job == Job::train && survey_.layers.size() == 1) {
+      Stem* stem = network_.find_all<Stem>().at(0);
+      timed = {.run = [stem, &block](const Tensor& images) { return stem->forward_through(block, images); },
+               .input = survey_.layers[0].input,
+               .input_needs_grad = false};
+    }
+    add({.name = name,
+         .stage = name.substr(0, name.rfind('.')),
+         .operation = fmt::format("MBConv{} {}", block.options().expansion, convolution_text(shape.depthwise)),
+         .input = survey_.layers.back().output,
+         .output = without_batch(output_shape(shape)),
+         .cost = {block.parameter_count(), block_multiply_adds(shape)},
+         .block = shape},
+        block_traffic(options_.job, shape), timed);
+  }
+
+  void add_head() {
+    ConvHead& wide = *network_.find_all<ConvHead>().at(0);
+    Head& head = network_.head();
+    const kernels::Window w = wide.find_all<Conv2d>().at(0)->window(latest_output());
+    const bool pools_mean = survey_.architecture.head.pooling == HeadConfig::Pooling::average;
+    const auto pooled = [&wide, &head, pools_mean](const Tensor& x) {
+      return pools_mean ? wide.pooled(x) : head.pool(wide(x));
+    };
+    Traffic traffic = head_traffic(options_.job, w.input().size(), w.output().size());
+    if (!pools_mean) traffic.fused = 0;
+    Layer layer = convolution_layer("head", wide, w);
+    layer.operation = "conv k1, pool";
+    add(layer, traffic, {.run = pooled, .input_type = fused_type_});
+  }
+
+  void add_classifier() {
+    Head& head = network_.head();
+    const std::vector<Linear*> dense = head.find_all<Linear>();
+    Layer layer{.name = "classifier",
+                .operation = "dense",
+                .input = {dense.at(0)->weight().size(1)},
+                .output = {survey_.architecture.classes},
+                .cost = {head.parameter_count()}};
+    int64_t traffic = 0;
+    for (const Linear* linear : dense) {
+      layer.cost.multiply_adds += linear->weight().size();
+      traffic += convolution_traffic(options_.job, linear->weight().size(1), linear->weight().size(0));
+    }
+    add(layer, {traffic}, {.run = [&head](const Tensor& x) { return head.from_pooled(x); }});
+  }
+
+  // Any other network is run once, to see which layers it calls on what.
+  void add_plain_layers(const Shape& image) {
+    const NoGrad no_grad;
+    const Watch watch([&](Module& module, const Tensor& x, const Tensor& y) {
+      Layer layer;
+      if (const auto* conv = dynamic_cast<Conv2d*>(&module)) {
+        layer = convolution_layer(names_.at(conv), *conv, conv->window(x.shape()));
+      } else if (const auto* dense = dynamic_cast<Linear*>(&module)) {
+        layer = {.name = names_.at(dense),
+                 .operation = "dense",
+                 .input = without_batch(x.shape()),
+                 .output = without_batch(y.shape()),
+                 .cost = {dense->parameter_count(), dense->weight().size()}};
+      } else {
+        if (dynamic_cast<BatchNorm*>(&module) != nullptr)
+          survey_.layers.back().cost.parameters += module.parameter_count();
+        return;
+      }
+      add(layer, {convolution_traffic(options_.job, x.size(), y.size())},
+          {.run = std::ref(module), .input_needs_grad = !survey_.layers.empty()});
+    });
+    network_.eval();
+    network_(Tensor::zeros(image));
+  }
+
+  void time_layers() {
+    const Device device = options_.device;
+    network_.to(device);
+    network_.train(options_.job == Job::train);
+    const auto ms_an_image = [&](TimedLayer timed, bool fused) {
+      const Fusion fusion(device, fused);
+      if (!fused) timed.input_type = DType::f32;
+      return timed.run ? time_layer_ms(timed, options_.job, device) / survey_.timed_batch : 0;
+    };
+    std::vector<Layer>& layers = survey_.layers;
+    for (size_t i = 0; i < layers.size(); ++i) {
+      Cost& cost = layers[i].cost;
+      const bool repeats = layers[i].block && layers[i].block == layers[i - 1].block;
+      const bool has_fused_form = cost.bytes != cost.unfused_bytes;
+      cost.unfused_ms = repeats ? layers[i - 1].cost.unfused_ms : ms_an_image(timed_[i], false);
+      cost.ms = repeats ? layers[i - 1].cost.ms : has_fused_form ? ms_an_image(timed_[i], true) : cost.unfused_ms;
+      if (options_.progress) options_.progress(static_cast<int64_t>(i) + 1, std::ssize(layers));
+    }
+  }
+
+  Classifier& network_;
+  const SurveyOptions& options_;
+  DType fused_type_ = DType::f32;
+  std::map<const Module*, std::string> names_;
+  Survey survey_;
+  std::vector<TimedLayer> timed_;  // one for each layer
+};
+
+}  // namespace
+
+Cost& Cost::operator+=(const Cost& more) {
+  parameters += more.parameters;
+  multiply_adds += more.multiply_adds;
+  bytes += more.bytes;
+  unfused_bytes += more.unfused_bytes;
+  ms += more.ms;
+  unfused_ms += more.unfused_ms;
+  return *this;
+}
+
+Cost Survey::total() const {
+  Cost sum;
+  for (const Layer& layer : layers) sum += layer.cost;
+  return sum;
+}
+
+Survey survey(const Architecture& architecture, const SurveyOptions& options) {
+  std::optional<SkipInitialization> never_run;
+  if (!options.timed && known_backbone(architecture.backbone).is_efficientnet) never_run.emplace();
+  Classifier network(architecture);
+  return Surveyor(network, options).run();
+}
+
+}  // namespace effnet::explain

@@ -1,0 +1,1 @@
+effnet_test(explain effnet_explain)

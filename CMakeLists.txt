@@ -3,6 +3,8 @@ project(effnet VERSION 0.1.0 DESCRIPTION "Train and run EfficientNet from C++" L
 
 option(EFFNET_TESTS "Build the tests" OFF)
 option(EFFNET_WERROR "Treat compiler warnings as errors" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(EFFNET_LESSONS "Build the lessons, as the tests always do" OFF "NOT EFFNET_TESTS" ON)
 
 include(GNUInstallDirs)
 include(cmake/targets.cmake)
@@ -19,6 +21,14 @@ foreach(folder kernels tensor layers optim models data apps)
 endforeach()
 
 include(cmake/package.cmake)
+
+if(EFFNET_LESSONS)
+  if(EFFNET_CUDA)
+    effnet_expose_headers(bench)
+    add_subdirectory(bench/cuda)
+  endif()
+  add_subdirectory(apps/lessons)
+endif()
 
 if(EFFNET_TESTS)
   enable_testing()

@@ -3,6 +3,8 @@
 #   make                   build/bin/effnet
 #   make demo [DATA=dir]   fine-tune EfficientNet-B0 on synthetic phantoms, or on your images
 #   make test              build and run the tests
+#   make lessons           build the lessons, as build/bin/lesson_*
+#   make kernel FILE=my.cu check your depthwise kernel and, on a GPU, time it against cuDNN
 #   make lint              clang-format, clang-tidy, ruff and mypy
 #   make install [PREFIX=dir]
 #   make package           a .deb and a CPU-only tarball, in build/packages
@@ -12,11 +14,11 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(CMAKE_FLAGS)
+configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING -UEFFNET_MY_KERNEL $(CMAKE_FLAGS)
 pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(BUILD)/$(1) -j $(JOBS) && cpack -G $(1) --config $(BUILD)/$(1)/CPackConfig.cmake -B $(BUILD)/packages
 
-.PHONY: all demo test lint install package clean
+.PHONY: all demo test lessons kernel lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -32,6 +34,21 @@ test:
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS)
 	OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+lessons:
+	@cmake/install-packages build test
+	@$(configure) -DEFFNET_TESTS=ON
+	@cmake --build $(BUILD) -j $(JOBS) --target lessons
+
+# The host shim comes first, as it catches a stray index that a card would let pass.
+kernel:
+	@cmake/install-packages build test
+	@$(configure) -DEFFNET_TESTS=ON -DEFFNET_MY_KERNEL="$(if $(FILE),$$(realpath -m "$(FILE)"))"
+	@cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder_shim
+	@$(BUILD)/bin/lesson_8_ladder_shim
+	@if ! nvidia-smi -L >/dev/null 2>&1; then echo "There is no NVIDIA card here, so nothing is timed."; \
+	elif ! grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt; then echo "This build has no CUDA, so nothing is timed."; \
+	else cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder && $(BUILD)/bin/lesson_8_ladder; fi
 
 lint:
 	@cmake/install-packages build test lint

@@ -34,14 +34,19 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
+# effnet_cuda_objects(TARGET FILE...): an object library of .cu files.
+function(effnet_cuda_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include)
+  # CMake before 3.25.2 does not know that nvcc has C++20, and would add -std=c++17 to turn extensions off.
+  set_target_properties(${target} PROPERTIES CUDA_EXTENSIONS ON)
+  target_compile_options(${target} PRIVATE -std=c++20 --expt-relaxed-constexpr
+                         -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
+                         $<$<BOOL:${EFFNET_WERROR}>:-Werror=all-warnings>)
+endfunction()
+
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
-add_library(effnet_cuda_kernels OBJECT ${kernels})
-target_include_directories(effnet_cuda_kernels PRIVATE ${PROJECT_BINARY_DIR}/include)
-# CMake before 3.25.2 does not know that nvcc has C++20, and would add -std=c++17 to turn extensions off.
-set_target_properties(effnet_cuda_kernels PROPERTIES CUDA_EXTENSIONS ON)
-target_compile_options(effnet_cuda_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
-                       -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
-                       $<$<BOOL:${EFFNET_WERROR}>:-Werror=all-warnings>)
+effnet_cuda_objects(effnet_cuda_kernels ${kernels})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")

@@ -1,0 +1,21 @@
+# The ladder for a real card. tests/lessons builds the same kernels for the host shim.
+set(EFFNET_MY_KERNEL "" CACHE FILEPATH "A .cu file that defines my_depthwise(), in place of my_kernel.cu")
+file(GLOB kernels CONFIGURE_DEPENDS [0-9]_*.cu)
+if(EFFNET_MY_KERNEL)
+  list(APPEND kernels ${EFFNET_MY_KERNEL})
+else()
+  list(APPEND kernels ${CMAKE_CURRENT_SOURCE_DIR}/my_kernel.cu)
+endif()
+set_property(GLOBAL PROPERTY EFFNET_LADDER_KERNELS ${kernels})
+
+if(NOT EFFNET_CUDA)
+  return()
+endif()
+enable_language(CUDA)
+effnet_cuda_objects(effnet_ladder_kernels ${kernels})
+
+add_executable(lesson_8_ladder ladder.cpp race.cpp $<TARGET_OBJECTS:effnet_ladder_kernels>)
+effnet_configure(lesson_8_ladder)
+target_compile_options(lesson_8_ladder PRIVATE -O1)
+target_link_libraries(lesson_8_ladder PRIVATE effnet_bench_cuda)
+add_dependencies(lessons lesson_8_ladder)

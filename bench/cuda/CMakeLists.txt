@@ -1,0 +1,11 @@
+# What programs that time CUDA kernels share: the timer, and cuDNN as the rival. kernels/cuda has looked for cuDNN.
+find_package(CUDAToolkit REQUIRED)
+if(EFFNET_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+  effnet_library(bench_cuda timer.cpp cudnn_depthwise.cpp)
+  target_include_directories(effnet_bench_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(effnet_bench_cuda PRIVATE ${CUDNN_LIBRARY})
+else()
+  effnet_library(bench_cuda timer.cpp cudnn_absent.cpp)
+endif()
+target_compile_options(effnet_bench_cuda PRIVATE -O1)
+target_link_libraries(effnet_bench_cuda PUBLIC effnet_layers CUDA::cudart_static)

@@ -71,8 +71,7 @@ class Booster {
     void* const matrix = handle;
     check_xgboost(XGBoosterCreate(&matrix, 1, &handle));
     booster_.reset(handle);
-    // Histograms of 256 bins only save work where there are many more examples than bins.
-    set("tree_method", examples.count() > 4096 ? "hist" : "exact");
+    set("tree_method", "hist");  // the default from XGBoost 2 on
     set("nthread", thread_count());
     set("base_score", 0);
     set("num_class", outputs > 1 ? outputs : 0);

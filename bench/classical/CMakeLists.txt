@@ -1,0 +1,3 @@
+add_executable(classical_bench classical.cpp)
+effnet_configure(classical_bench)
+target_link_libraries(classical_bench PRIVATE effnet_classical)

@@ -1,0 +1,1 @@
+effnet_test(classical effnet_classical)

@@ -80,12 +80,14 @@ void Augmentation::validate() const {
   check("brightness", brightness, 1);
   check("contrast", contrast, 1);
   check("erasing", erasing, 1);
+  check("warp", warp, 1);
 }
 
 kernels::ImageTransform draw_transform(const Augmentation& augmentation, Normalization normalization, int size,
                                        Levels levels, Random random) {
   kernels::ImageTransform transform;
-  draw_warp(augmentation, size, random.fork(0), transform);
+  const Augmentation flips{augmentation.horizontal_flip, augmentation.vertical_flip};
+  draw_warp(random.fork(3).chance(augmentation.warp) ? augmentation : flips, size, random.fork(0), transform);
   draw_tone(augmentation, normalization, levels, random.fork(1), transform);
   draw_erasure(augmentation, size, random.fork(2), transform);
   return transform;

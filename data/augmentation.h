@@ -17,6 +17,9 @@ struct Augmentation {
   float crop = 0;                                  // a random part that lacks up to this share of the area
   float brightness = 0, contrast = 0;              // factors within 1 - x .. 1 + x
   float erasing = 0;                               // the probability that a rectangle of 2% to 33% is erased
+  // The share of the pictures that are rotated, shifted, zoomed and cropped. Resampling blurs a little, and a network
+  // that has seen only blurred pictures is thrown by the sharp ones that it is scored on.
+  float warp = 1;
 
   bool operator==(const Augmentation&) const = default;
   // Throws a UsageError that names a setting out of its range.

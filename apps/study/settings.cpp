@@ -70,7 +70,8 @@ LoaderOptions training_loader_options(const Recipe& recipe) {
                                   .crop = f(recipe.crop),
                                   .brightness = f(recipe.brightness),
                                   .contrast = f(recipe.contrast),
-                                  .erasing = f(recipe.erasing)};
+                                  .erasing = f(recipe.erasing),
+                                  .warp = f(recipe.warp)};
   return {.batch_size = recipe.batch_size,
           .training = true,
           .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},

@@ -2,14 +2,22 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(TIFF REQUIRED)
 find_package(Iconv REQUIRED)
-pkg_check_modules(data_libraries REQUIRED IMPORTED_TARGET libwebpdemux libwebp libexif libxxhash libhwy stb)
+pkg_check_modules(data_libraries REQUIRED IMPORTED_TARGET libwebpdemux libwebp libexif libxxhash libhwy)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_library(STB_LIBRARY stb)
 
 effnet_library(data *.cpp formats/*.cpp)
-target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
+target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 target_link_libraries(effnet_data PUBLIC effnet_tensor PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF Iconv::Iconv
                       PkgConfig::data_libraries ${CSV_LIBRARY} OpenMP::OpenMP_CXX)
+# Debian compiles stb into a library. Elsewhere it is only its headers.
+if(STB_LIBRARY)
+  target_link_libraries(effnet_data PRIVATE ${STB_LIBRARY})
+else()
+  target_compile_definitions(effnet_data PRIVATE STB_IMAGE_IMPLEMENTATION STB_IMAGE_WRITE_IMPLEMENTATION)
+endif()
 # Highway includes this file again for each instruction set.
 set_source_files_properties(rows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -87,6 +87,13 @@ TEST_CASE("a survey times every layer, under any head") {
   }
 }
 
+TEST_CASE("a survey of another network lists its convolutions") {
+  const Survey timed = survey({.backbone = "small_cnn", .size = 32, .classes = 2}, {.job = Job::train});
+  REQUIRE(timed.layers.size() == 4);
+  CHECK(timed.layers[0].cost.multiply_adds == 32 * 32 * 27 * 16);
+  for (const Layer& layer : timed.layers) CHECK_MESSAGE(layer.cost.ms > 0, layer.name);
+}
+
 TEST_CASE("a journey's maps, filters and gates belong together") {
   const Model model = small_model({"a", "b", "c"});
   const Survey layers = survey(model.network->architecture(), {.timed = false});

@@ -59,8 +59,8 @@ std::string method_note(const Survey& survey) {
                     "MB counts the activations that the fused kernels read and write, at {} bytes a value, and "
                     "in brackets those of plain ops, at 4.",
                     survey.fused_value_bytes)
-              : "They cover the convolutions and dense layers alone, and not the norms, activations and pooling "
-                "between them. MB counts the activations that are read and written.";
+              : "MB counts what the convolutions and dense layers read and write. A convolution's parameters and time "
+                "include its batch norm and ReLU. Pooling and skip connections are left out.";
   if (survey.timed_batch == 0) return note;
   note += fmt::format(" Each layer was timed on its own, at batch {} on {}.", survey.timed_batch, survey.device);
   return trains && survey.is_efficientnet ? note + " The stem's time is part of the first block's." : note;
@@ -93,10 +93,10 @@ metrics::Json cost_json(const Survey& survey, const Cost& cost, metrics::Json it
   item["parameters"] = cost.parameters;
   item["multiply_adds"] = cost.multiply_adds;
   item["bytes"] = cost.bytes;
-  item["unfused_bytes"] = cost.unfused_bytes;
+  if (survey.is_efficientnet) item["unfused_bytes"] = cost.unfused_bytes;
   if (survey.timed_batch > 0) {
     item["ms"] = cost.ms;
-    item["unfused_ms"] = cost.unfused_ms;
+    if (survey.is_efficientnet) item["unfused_ms"] = cost.unfused_ms;
   }
   return item;
 }

@@ -6,6 +6,7 @@
 
 #include "effnet/apps/study/explain/layer_timer.h"
 #include "effnet/layers/conv_head.h"
+#include "effnet/layers/conv_norm.h"
 #include "effnet/layers/fused_block.h"
 #include "effnet/layers/stem.h"
 #include "effnet/models/classifier.h"
@@ -149,7 +150,10 @@ class Surveyor {
 
   // Any other network is run once, to see which layers it calls on what.
   void add_plain_layers(const Shape& image) {
+    std::map<const Module*, Module*> with_norm;  // of each convolution
+    for (ConvNorm* whole : network_.find_all<ConvNorm>()) with_norm[whole->find_all<Conv2d>().at(0)] = whole;
     const NoGrad no_grad;
+    const Fusion plain_ops(Device::cpu(), false);
     const Watch watch([&](Module& module, const Tensor& x, const Tensor& y) {
       Layer layer;
       if (const auto* conv = dynamic_cast<Conv2d*>(&module)) {
@@ -166,7 +170,8 @@ class Surveyor {
         return;
       }
       add(layer, {convolution_traffic(options_.job, x.size(), y.size())},
-          {.run = std::ref(module), .input_needs_grad = !survey_.layers.empty()});
+          {.run = std::ref(with_norm.contains(&module) ? *with_norm[&module] : module),
+           .input_needs_grad = !survey_.layers.empty()});
     });
     network_.eval();
     network_(Tensor::zeros(image));
@@ -186,8 +191,10 @@ class Surveyor {
       Cost& cost = layers[i].cost;
       const bool repeats = layers[i].block && layers[i].block == layers[i - 1].block;
       const bool has_fused_form = cost.bytes != cost.unfused_bytes;
-      cost.unfused_ms = repeats ? layers[i - 1].cost.unfused_ms : ms_an_image(timed_[i], false);
-      cost.ms = repeats ? layers[i - 1].cost.ms : has_fused_form ? ms_an_image(timed_[i], true) : cost.unfused_ms;
+      cost.ms = repeats ? layers[i - 1].cost.ms : ms_an_image(timed_[i], has_fused_form || !survey_.is_efficientnet);
+      cost.unfused_ms = repeats          ? layers[i - 1].cost.unfused_ms
+                        : has_fused_form ? ms_an_image(timed_[i], false)
+                                         : cost.ms;
       if (options_.progress) options_.progress(static_cast<int64_t>(i) + 1, std::ssize(layers));
     }
   }

@@ -45,7 +45,7 @@ struct Survey {
   std::string device;
   int fused_value_bytes = 4;
   // If so, the layers are the stem, the blocks, the head and the classifier. If not, they are the convolutions and
-  // dense layers, each with the parameters of its batch norm, and none is fused.
+  // dense layers, each with the parameters and the time of its batch norm, and the unfused figures repeat the others.
   bool is_efficientnet = true;
   std::vector<Layer> layers;
 

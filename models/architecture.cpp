@@ -13,11 +13,9 @@ void validate(const Architecture& architecture) {
     throw UsageError(fmt::format("{} is {:g}, and must be from {:g} to {:g}", what, value, low, high));
   };
   constexpr float kMaxRate = 0.99F;
-  const bool is_tuned = architecture.width || architecture.depth || architecture.stochastic_depth != 0;
-  if (!known_backbone(architecture.backbone).is_efficientnet && is_tuned) {
+  if (!known_backbone(architecture.backbone).is_efficientnet && (architecture.width || architecture.depth)) {
     throw UsageError(
-        fmt::format("width, depth and stochastic depth are settings of EfficientNets. Leave them out for {}",
-                    architecture.backbone));
+        fmt::format("width and depth are settings of EfficientNets. Leave them out for {}", architecture.backbone));
   }
   require("the width", architecture.width.value_or(1), 0.01, kMaxMultiplier);
   require("the depth", architecture.depth.value_or(1), 0.01, kMaxMultiplier);

@@ -46,7 +46,7 @@ struct Architecture {
   std::string backbone;  // one of known_backbones()
   // In place of the backbone's own. The last is batch norm's, which must be the one that the weights were trained with.
   std::optional<double> width, depth, epsilon;
-  float stochastic_depth = 0;  // the rate that the blocks' rates grow towards
+  float stochastic_depth = 0;  // the rate that an EfficientNet's blocks' rates grow towards
   // The side of the input. Only Pooling::window binds the network to it. 0 for that of the weights, or the backbone's.
   int size = 0;
   HeadConfig head;

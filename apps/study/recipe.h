@@ -15,7 +15,7 @@ struct Recipe {
   double width = 0, depth = 0;
   int size = 0;
   std::string normalization = "weights";
-  double stochastic_depth = 0;
+  double stochastic_depth = 0.2;
 
   // ---- Head ----
   std::string pooling = "average";

@@ -40,7 +40,7 @@ std::vector<RecipeKey> declare_keys() {
     {model, "size", &R::size, "The side of the input in pixels; 0 for that of the weights", {0, kMaxInputSize}},
     {model, "normalization", &R::normalization, "Of the pixels: as for the weights, ImageNet's, 1/255 or by image", {},
      {"weights", "imagenet", "unit", "min_max"}},
-    {model, "stochastic_depth", &R::stochastic_depth, "The chance that a sample skips the last block", kRate},
+    {model, "stochastic_depth", &R::stochastic_depth, "How often an image skips an EfficientNet's last blocks", kRate},
 
     {head, "pooling", &R::pooling, "Over the whole feature maps, or averages of windows, flattened", {},
      names(kHeadPoolingNames)},

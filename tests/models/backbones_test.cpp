@@ -34,8 +34,7 @@ TEST_CASE("settings that a backbone cannot follow are refused") {
   CHECK_ERROR("inception_v3 needs an input size of at least 75, not 64",
               Classifier({.backbone = "inception_v3", .size = 64, .classes = 2}));
   CHECK_ERROR("Leave them out for resnet50", Classifier({.backbone = "resnet50", .width = 0.5, .classes = 2}));
-  CHECK_ERROR("Leave them out for resnet18",
-              Classifier({.backbone = "resnet18", .stochastic_depth = 0.1F, .classes = 2}));
+  CHECK_ERROR("Leave them out for resnet18", Classifier({.backbone = "resnet18", .depth = 2, .classes = 2}));
 }
 
 TEST_CASE("a bare file is recognised by its tensors") {

@@ -31,7 +31,6 @@ std::vector<std::string> changed_tensors(const NamedTensors& before, const Model
 TEST_CASE("a seed gives the same bits on any number of threads, and another seed does not") {
   SmallStudy study;
   Recipe recipe = small_recipe();
-  recipe.stochastic_depth = 0.2;
   recipe.depth = 0.6;
   std::vector<std::vector<float>> results;
   for (const int threads : {1, 3, 0}) {
@@ -60,7 +59,7 @@ TEST_CASE("accumulated batches make the update of one large batch") {
   Recipe recipe = small_recipe();
   recipe.optimizer = "sgd";
   recipe.lr = 0.5;
-  recipe.dropout = 0;
+  recipe.dropout = recipe.stochastic_depth = 0;
   recipe.keep = "last";
   recipe.freeze_statistics = true;  // or each batch would have its own
   const auto change = [&] {

@@ -142,10 +142,19 @@ double sum_of_squares(const float* x, int64_t count, Workspace& workspace) {
   auto* sums = scratch.take<double>(parts.count());
   workspace.for_each(parts.count(), [&](int64_t index, Workspace& /*own*/) {
     const Range part = parts[index];
-    double sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = part.begin; i < part.end; ++i) sum += double{x[i]} * x[i];
-    sums[index] = sum;
+    // In fp64, where no square overflows. The count is a multiple of 16.
+    const hn::CappedTag<double, 4> doubles;
+    const hn::Rebind<float, decltype(doubles)> floats;
+    constexpr int64_t kChains = 4, kStep = hn::MaxLanes(hn::CappedTag<double, 4>{});
+    hn::Vec<decltype(doubles)> chains[kChains] = {Zero(doubles), Zero(doubles), Zero(doubles), Zero(doubles)};
+    for (int64_t i = part.begin; i < part.end; i += kChains * kStep) {
+      EFFNET_UNROLL
+      for (int chain = 0; chain < kChains; ++chain) {
+        const auto value = PromoteTo(doubles, LoadU(floats, x + i + chain * kStep));
+        chains[chain] = MulAdd(value, value, chains[chain]);
+      }
+    }
+    sums[index] = GetLane(SumOfLanes(doubles, (chains[0] + chains[1]) + (chains[2] + chains[3])));
   });
   return std::accumulate(sums, sums + parts.count(), 0.0);
 }

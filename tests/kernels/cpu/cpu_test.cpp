@@ -2,7 +2,7 @@
 
 #include "effnet/kernels/cpu/backend.h"
 #include "effnet/kernels/system.h"
-#include "effnet/tests/kernels/cases/cases.h"
+#include "effnet/tests/kernels/cpu/more_cases.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {
@@ -16,27 +16,6 @@ class ScopedThreads {
   ScopedThreads& operator=(const ScopedThreads&) = delete;
 };
 
-// Large enough for many chunks, several strips to a chunk, and chunks that begin inside an image.
-KernelCases many_task_cases() {
-  KernelCases cases = stem_cases(window_of({3, 150, 134, 3, 3, 2, true, 24}));
-  cases += expand_cases({5, 1733, 8, 56}, {.skip = true});
-  cases += expand_cases({9, 49, 40, 240});
-  cases += project_cases({5, 1733, 8, 56}, 2);
-  cases += project_cases({9, 49, 40, 240}, 10);
-  cases += output_cases({3, 3001, 24}, {.skip = true});
-  cases += head_pool_cases({5, 121, 200});
-  for (const int stride : {1, 2}) {
-    cases += depthwise_cases(window_of({3, 45, 23, 56, 3, stride, true}));
-    cases += depthwise_cases(window_of({2, 50, 16, 56, 5, stride}));
-    cases.push_back(folded_block_case({.in_channels = 16,
-                                       .depthwise = window_of({5, 37, 20, 104, 5, stride}),
-                                       .squeezed = 4,
-                                       .out_channels = 16,
-                                       .has_skip = stride == 1}));
-  }
-  return cases;
-}
-
 void check_every_instruction_set(const KernelCases& cases) {
   REQUIRE(!cpu::instruction_sets().empty());
   for (const std::string& name : cpu::instruction_sets()) check_cases(*cpu::open_backend(name), cases);
@@ -48,6 +27,8 @@ TEST_CASE("the folded kernels agree with the reference") { check_every_instructi
 TEST_CASE("work that is cut into many tasks agrees with the reference") {
   check_every_instruction_set(many_task_cases());
 }
+
+TEST_CASE("random shapes agree with the reference") { check_every_instruction_set(random_shape_cases(16)); }
 
 TEST_CASE("1, 2, 3 and 7 threads give the same bits") {
   const auto backend = open_cpu_backend();

@@ -12,8 +12,8 @@ set(EFFNET_CPU_TARGETS "${all_targets}" CACHE STRING "The Highway targets to com
 effnet_library(cpu *.cpp)
 target_link_libraries(effnet_cpu PUBLIC effnet_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 
-# simd/ is compiled once for each instruction set, into a namespace of its own. No -m flag is passed: Highway enables the
-# instructions for that namespace alone, so none can leak into an inline function that the rest of the program shares.
+# simd/ is compiled once for each instruction set, into a namespace of its own. No -m flag is passed: Highway enables
+# the instructions for that namespace alone, so none can leak into an inline function that the whole program shares.
 file(GLOB sources CONFIGURE_DEPENDS simd/*.cpp)
 list(GET EFFNET_CPU_TARGETS 0 linted)
 foreach(target ${EFFNET_CPU_TARGETS})

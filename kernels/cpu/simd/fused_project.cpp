@@ -1,9 +1,8 @@
 // The projection in training, and the block's output after it.
 //
-//   forward    A = SiLU(z(D)) gate, a strip at a time; O = A weight^T, with its statistics               reads D
-//   backward   dA = dO weight lands in a tile. One sweep turns it into G and the five sums of
-//              formulas/excite.h, and leaves A in its place for dweight = dO^T A                         reads D,
-//              writes G
+//   forward    A = SiLU(z(D)) gate, a strip at a time; O = A weight^T, with its statistics        reads D
+//   backward   dA = dO weight lands in a tile. One sweep turns it into G and the five sums of     reads D, writes G
+//              formulas/excite.h, and leaves A in its place for dweight = dO^T A
 #include "effnet/kernels/cpu/simd/activation.h"
 #include "effnet/kernels/cpu/simd/excite.h"
 #include "effnet/kernels/cpu/simd/kernels.h"

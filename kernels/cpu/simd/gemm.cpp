@@ -1,13 +1,10 @@
 #include "effnet/kernels/cpu/simd/gemm.h"
 
-#include <cstring>
-#include <utility>
-
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// k runs this far at a time, so that the panel leaves room in a 32 KB cache.
+// k runs this far at a time, so that the panel leaves room in a first-level cache of 32 KB.
 constexpr int64_t kDepthBlock = std::max<int64_t>(18 * 1024 / (kPanel * sizeof(float)), 128);
 
 // At most one panel. b has room for whole vectors.
@@ -27,8 +24,8 @@ HWY_INLINE void finish_tile(Vector (&sums)[kRows][kVectors], Input addend, Outpu
     for (int i = 0; i < kRows; ++i) {
       const float* row = addend[i];
       EFFNET_UNROLL
-      for (int j = 0; j < kVectors; ++j)
-        sums[i][j] += j + 1 < kVectors ? load(row + j * kLanes) : last.load(row + j * kLanes);
+      for (int j = 0; j + 1 < kVectors; ++j) sums[i][j] += load(row + j * kLanes);
+      sums[i][kVectors - 1] += last.load(row + (kVectors - 1) * kLanes);
     }
   }
   EFFNET_UNROLL
@@ -165,7 +162,6 @@ void multiply(const Product& product, Lookahead& ahead) {
     Input addend = product.addend.from(0, column - product.columns.begin);
     for (int64_t k = 0; k < product.b.depth; k += blocks.step, addend = c) {
       const int64_t depth = std::min(blocks.step, product.b.depth - k);
-
       multiply_panel({.rows = product.rows,
                       .columns = std::min(kPanel, product.columns.end - column),
                       .depth = depth,
@@ -199,7 +195,10 @@ void multiply(const TallProduct& product, Workspace& workspace) {
     const Output tile = product.prologue ? scratch.tile(strips.step, depth) : Output{};
     Lookahead ahead;
     for (int64_t strip = 0; strip < strips.count(); ++strip) {
-      const Range rows = strips[strip], next = strips[strip + 1];
+      // A thread's next task is most likely the next chunk, unless it is the next group.
+      const Range rows = strips[strip];
+      const Range next =
+          groups.count() > 1 ? strips[strip + 1] : Range{rows.end, rows.end + strips.step} & product.chunks.whole;
       ahead.restart();
       ahead.add(product.c, next, columns);
       if (product.addend.stride != 0) ahead.add(product.addend, next, columns);
@@ -210,9 +209,7 @@ void multiply(const TallProduct& product, Workspace& workspace) {
         ahead.add(Input{product.a.data, product.a.row_stride}, next, {0, depth});
       }
       const Strided a = product.prologue ? Strided::of(tile) : product.a.from(rows.begin);
-      const Split pieces{columns, product.epilogue ? kColumnGroup : columns.size()};
-      for (int64_t index = 0; index < pieces.count(); ++index) {
-        const Range piece = pieces[index];
+      for (const Range piece : Split{columns, product.epilogue ? kColumnGroup : columns.size()}) {
         multiply({.rows = rows.size(),
                   .columns = piece,
                   .a = a,
@@ -249,7 +246,7 @@ void multiply(const WeightGradient& gradient, Workspace& workspace) {
     const Output wide_tile = scratch.tile(strips.step, columns.size());
     const Output narrow_tile = gradient.narrow_prologue ? scratch.tile(strips.step, narrow) : Output{};
     float* sums = partial + chunk * size;
-    std::fill_n(sums + columns.begin * narrow, Packed::size(narrow, columns.size()), 0.F);
+
     Lookahead ahead;
     for (int64_t strip = 0; strip < strips.count(); ++strip) {
       const Range rows = strips[strip];
@@ -268,7 +265,7 @@ void multiply(const WeightGradient& gradient, Workspace& workspace) {
                         .a = a,
                         .b = wide_tile.from(0, column - columns.begin),
                         .c = c,
-                        .addend = c},
+                        .addend = strip > 0 ? c : Output{}},
                        ahead);
       }
     }

@@ -1,6 +1,6 @@
 // Stands in for the part of Highway that the kernels use, with sixteen lanes in plain loops. Many processors lack
 // AVX-512 and QEMU does not emulate it, yet it takes paths of its own: channels that end inside a vector, and tiles
-// for 32 registers.
+// for 32 registers. An operation that the kernels start to use must be added here.
 #pragma once
 
 #include <array>
@@ -55,6 +55,7 @@ EFFNET_LANEWISE(operator-, a[i] - b[i])
 EFFNET_LANEWISE(operator*, a[i] * b[i])
 EFFNET_LANEWISE(operator/, a[i] / b[i])
 EFFNET_LANEWISE(operator>, a[i] > b[i])
+EFFNET_LANEWISE(operator<, a[i] < b[i])
 EFFNET_LANEWISE(operator==, a[i] == b[i])
 EFFNET_LANEWISE(Or, a[i] || b[i])
 EFFNET_LANEWISE(Min, a[i] < b[i] ? a[i] : b[i])
@@ -91,6 +92,10 @@ V IfThenElse(const Mask& mask, const V& a, const V& b) {
 template <class V>
 V IfThenElseZero(const Mask& mask, const V& a) {
   return IfThenElse(mask, a, V{});
+}
+template <class V>
+V IfThenZeroElse(const Mask& mask, const V& a) {
+  return IfThenElse(mask, V{}, a);
 }
 template <int kBits, class V>
 V ShiftLeft(const V& a) {

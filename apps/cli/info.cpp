@@ -6,6 +6,7 @@
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/data/image.h"
 #include "effnet/kernels/system.h"
+#include "effnet/models/classical/pipeline.h"
 #include "effnet/models/onnx/export.h"
 #include "effnet/models/registry.h"
 
@@ -26,6 +27,8 @@ struct Info {
         {"gpu", best.is_host() ? "none: " + why_no_gpu : best.description()},
         {"dicom", reads_dicom() ? "yes" : "left out of this build (EFFNET_DICOM)"},
         {"onnx", exports_onnx() ? "yes" : "left out of this build (EFFNET_ONNX)"},
+        {"xgboost",
+         classical::obstacle(classical::Kind::xgboost, 0).empty() ? "yes" : "left out of this build (EFFNET_XGBOOST)"},
         {"models", models}};
     report::Table table{.word_columns = 2};
     for (const auto& item : info.items()) table.add({item.key(), item.value().get<std::string>()});

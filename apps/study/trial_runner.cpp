@@ -98,7 +98,9 @@ report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, 
   Scorer scorer(model, numbers_, monitor_);
   report::Trial trial{.name = plan.name};
 
-  std::vector<Fingerprint> seen = data_->set().fingerprints_of(partition.train);
+  // Weights that come from an earlier run have seen its pictures too.
+  std::vector<Fingerprint> seen = recipe.weights.empty() ? std::vector<Fingerprint>() : seen_pictures(recipe.weights);
+  for (const int sample : partition.train) seen.push_back(data_->set().fingerprints[sample]);
   trial.validation = scorer.predict(*data_, partition.validation, seen);
   for (const int sample : partition.validation) seen.push_back(data_->set().fingerprints[sample]);
   trial.test = scorer.predict(*data_, partition.test, seen);

@@ -61,6 +61,10 @@ TEST_CASE("a classical run holds its backbone, and eval and predict agree with i
                                     "--sensitivity", "0.9",
                                     "--device",      "cpu"});
   CHECK((read_file(work / "run/split.csv") == read_file(work / "network/split.csv")));
+  // The network has seen the pictures of this run's test split.
+  const auto leaky = run_for_json({"classical", work.data() + "/train", "--test-fraction", "0.2", "--out",
+                                   work / "leaky", "--classifier", "svm", "--weights", work / "network"});
+  CHECK(leaky["unseen"]["count"] == 0);
   fs::remove_all(work / "network");
 
   const auto scored = run_for_json({"eval", run, work.data(), "--device", "cpu"});

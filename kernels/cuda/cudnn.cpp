@@ -24,6 +24,8 @@ bool cudnn_accepts(const Window& w) {
          w.output().size() <= INT_MAX;
 }
 
+}  // namespace
+
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudnnStatus_t (*)(Handle)>;
 
@@ -38,8 +40,6 @@ struct CudnnPlan {
   Owned<cudnnConvolutionDescriptor_t> convolution;
   std::optional<CudnnAlgorithm> forward, to_input, to_weight;
 };
-
-}  // namespace
 
 #define EFFNET_CUDNN(function) find<decltype(&(function))>(#function)
 

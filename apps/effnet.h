@@ -14,6 +14,7 @@
 #include "effnet/layers/pool.h"
 #include "effnet/models/efficientnet.h"
 #include "effnet/models/model.h"
+#include "effnet/models/onnx/export.h"
 #include "effnet/optim/optimizer.h"
 #include "effnet/optim/schedule.h"
 #include "effnet/tensor/graph.h"

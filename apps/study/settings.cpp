@@ -35,7 +35,7 @@ Machine::Machine(const Recipe& recipe, Monitor& monitor)
 
 std::string Machine::description() const {
   const bool fused = device_.fuses() && device_.backend().fused() != nullptr;
-  return device_.description() + (fused ? (device_.is_host() ? "" : ", 16-bit") : ", unfused fp32");
+  return device_.description() + (fused ? (device_.is_host() ? "" : ", MBConv in 16 bits") : ", unfused fp32");
 }
 
 DatasetOptions dataset_options(const Recipe& recipe) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "effnet/apps/study/evaluation.h"
+#include "effnet/apps/study/explain/survey.h"
 #include "effnet/apps/study/fit.h"
 #include "effnet/apps/study/prediction.h"
 #include "effnet/apps/study/predictor.h"

@@ -15,7 +15,7 @@ struct Recipe {
   double width = 0, depth = 0;
   int size = 0;
   std::string normalization = "weights";
-  double stochastic_depth = 0.2;
+  double stochastic_depth = 0;
 
   // ---- Head ----
   std::string pooling = "average";
@@ -52,7 +52,7 @@ struct Recipe {
   // ---- Augmentation ----
   std::string augment = "all";
   double horizontal_flip = 0.5, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
-  double zoom = 0.1, crop = 0, warp = 0.5, brightness = 0.2, contrast = 0.2, erasing = 0;
+  double zoom = 0.1, crop = 0, warp = 0.8, brightness = 0.2, contrast = 0.2, erasing = 0;
 
   // ---- Classical ----
   std::string classifier = "none";

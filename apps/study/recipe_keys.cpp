@@ -51,7 +51,7 @@ std::vector<RecipeKey> declare_keys() {
     {head, "dropout", &R::dropout, "After each hidden layer, or else after the pooling", kRate},
     {head, "output", &R::output, "How logits become probabilities", {}, names(kOutputNames)},
 
-    {training, "epochs", &R::epochs, "0 for 10, or up to 50 if that would be under 100 steps", kCount},
+    {training, "epochs", &R::epochs, "0 for 10, or up to 50 if that would be under 140 steps", kCount},
     {training, "batch_size", &R::batch_size, "Images a step", kPositiveCount},
     {training, "accumulate", &R::accumulate, "Batches whose gradients are averaged for one update", kPositiveCount},
     {training, "loss", &R::loss, "What training minimises", {}, {"cross_entropy", "squared_error"}},

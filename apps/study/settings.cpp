@@ -148,9 +148,9 @@ std::string positive_class(const Recipe& recipe, const std::vector<std::string>&
                    recipe.positive);
 }
 
-// A new head and the batch-norm statistics need about a hundred steps, however few the images.
+// A new head and the batch-norm statistics need well over a hundred steps, however few the images.
 int epochs_for(const Recipe& recipe, int batches_an_epoch) {
-  return recipe.epochs > 0 ? recipe.epochs : std::clamp(kernels::ceil_div(100, batches_an_epoch), 10, 50);
+  return recipe.epochs > 0 ? recipe.epochs : std::clamp(kernels::ceil_div(140, batches_an_epoch), 10, 50);
 }
 
 }  // namespace effnet

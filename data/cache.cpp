@@ -9,6 +9,7 @@
 #include "effnet/data/border.h"
 #include "effnet/data/pixel_store.h"
 #include "effnet/data/resize.h"
+#include "effnet/data/shared_decoding.h"
 #include "effnet/data/split.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/backend.h"
@@ -39,6 +40,17 @@ ImageFacts facts_of(const DecodedImage& decoded) {
           .border = border_features(thumbnail),
           .patient = decoded.patient,
           .channels = static_cast<uint8_t>(decoded.image.channels)};
+}
+
+DecodedSample decode_for_cache(const std::filesystem::path& file, const Preprocessing& preprocessing) {
+  try {
+    const DecodedImage decoded = decode_or_fault(file);
+    DecodedSample sample{facts_of(decoded), fit_to_input(decoded.image, preprocessing)};
+    sample.facts.levels = levels_of(sample.image);
+    return sample;
+  } catch (const FileFault& fault) {
+    return {.fault = fault.what()};
+  }
 }
 
 // DICOM's patients, for the samples that the manifest gives none.
@@ -73,14 +85,13 @@ void complete(Dataset& set, const std::vector<StoredImage>& images) {
 }
 
 // Calls `fetch` for every sample, and completes the set. Returns what it gave for those that remain.
-std::vector<StoredImage> decode_samples(Dataset& set,
-                                        const std::function<StoredImage(const std::filesystem::path&)>& fetch,
+std::vector<StoredImage> decode_samples(Dataset& set, const std::function<StoredImage(int sample)>& fetch,
                                         bool skip_unreadable, const Progress& progress) {
   std::vector<StoredImage> images(set.size());
   std::vector<std::optional<std::string>> faults(set.size());
   const auto decode = [&](int64_t i) {
     try {
-      images[i] = fetch(set.path(i));
+      images[i] = fetch(i);
     } catch (const FileFault& fault) {
       faults[i] = fault.what();
     }
@@ -141,17 +152,22 @@ ImageCache::ImageCache(Dataset& set, const Preprocessing& preprocessing, const C
     : size_(preprocessing.size), device_(options.device) {
   // Whether the pictures are grey is not known yet. If they are and land on disk, the system keeps them in memory.
   const size_t plane_bytes = int64_t{size_} * size_;
-  const bool fits = options.place == CachePlace::memory ||
-                    (options.place != CachePlace::disk && set.size() * plane_bytes * 3 <= available_memory() / 2);
+  const Ranks& ranks = options.ranks;
+  const bool is_too_large = ranks.any(set.size() * plane_bytes * 3 * ranks.local_size() > available_memory() / 2);
+  const bool fits = options.place == CachePlace::memory || (options.place != CachePlace::disk && !is_too_large);
+  if (ranks.size() > 1) require_same_samples(ranks, set);
   place_ = fits ? CachePlace::memory : CachePlace::disk;
   store_ = fits ? open_memory_store() : open_disk_store(set.root, preprocessing);
 
-  const auto fetch = [&](const std::filesystem::path& file) {
-    return store_->fetch(file, [&] {
-      const DecodedImage decoded = decode_or_fault(file);
-      std::pair entry(facts_of(decoded), fit_to_input(decoded.image, preprocessing));
-      entry.first.levels = levels_of(entry.second);
-      return entry;
+  // A store on disk needs no messages: the first rank to open it fills it, and the others find it filled.
+  const auto decode = [&](int sample) { return decode_for_cache(set.path(sample), preprocessing); };
+  std::vector<DecodedSample> shared;
+  if (fits && ranks.size() > 1) shared = decode_between(ranks, set.size(), size_, decode, options.progress);
+  const auto fetch = [&](int i) {
+    return store_->fetch(set.path(i), [&] {
+      DecodedSample sample = shared.empty() ? decode(i) : std::move(shared[i]);
+      if (sample.fault) throw FileFault(*sample.fault);
+      return std::pair(sample.facts, std::move(sample.image));
     });
   };
   for (const StoredImage& image : decode_samples(set, fetch, options.skip_unreadable, options.progress)) {
@@ -197,7 +213,7 @@ void ImageCache::copy_pixels(std::span<const int> indices, uint8_t* to) const {
 void examine(Dataset& set, const Progress& progress) {
   if (set.is_decoded()) return;
   decode_samples(
-      set, [](const auto& file) { return StoredImage{facts_of(decode_or_fault(file))}; }, true, progress);
+      set, [&](int i) { return StoredImage{facts_of(decode_or_fault(set.path(i)))}; }, true, progress);
 }
 
 std::vector<InputImage> read_inputs(std::span<const std::string> paths, const Preprocessing& preprocessing) {

@@ -9,6 +9,7 @@
 
 #include "effnet/data/dataset.h"
 #include "effnet/models/preprocessing.h"
+#include "effnet/optim/ranks.h"
 #include "effnet/tensor/files.h"
 #include "effnet/tensor/tensor.h"
 
@@ -32,6 +33,8 @@ struct CacheOptions {
   // Otherwise one Error names all files that cannot be read.
   bool skip_unreadable = false;
   Progress progress;
+  // All of them make the cache at once, and each file is decoded by one.
+  Ranks ranks;
 };
 
 class PixelStore;

@@ -14,11 +14,11 @@ namespace {
 enum LoaderStream { kOrderStream, kTransformStream };
 
 // Where each batch starts, and where the last ends.
-std::vector<int> batch_starts(int count, int batch_size, bool training) {
+std::vector<int> batch_starts(int count, int64_t batch_size, bool training) {
   std::vector<int> starts;
   for (int64_t start = 0; start < count; start += batch_size) starts.push_back(start);
   if (training && starts.size() > 1 && batch_size > 1) {
-    const int last = count - starts.back(), both = batch_size + last;
+    const int64_t last = count - starts.back(), both = batch_size + last;
     if (both == 3) {  // one alone has no variance
       starts.pop_back();
     } else if (2 * last < batch_size) {
@@ -71,6 +71,8 @@ Loader::Loader(const ImageCache& cache, std::vector<Example> examples, const Pre
     : cache_(&cache), examples_(std::move(examples)), preprocessing_(preprocessing), options_(options) {
   if (options.batch_size < 1)
     throw UsageError(fmt::format("the batch size must be at least 1, and is {}", options.batch_size));
+  if (options.part < 0 || options.part >= options.parts)
+    throw UsageError(fmt::format("there is no part {} among {}", options.part, options.parts));
   if (preprocessing.size != cache.size()) {
     throw Error(fmt::format("the cache holds images of {} pixels a side, and the model takes {}", cache.size(),
                             preprocessing.size));
@@ -84,14 +86,28 @@ Loader::Loader(const ImageCache& cache, std::vector<Example> examples, const Pre
   if (options.repeat_augmentation) options.repeat_augmentation->validate();
 
   plan(0);
-  starts_ = batch_starts(order_.size(), options.batch_size, options.training);
+  starts_ = batch_starts(order_.size(), int64_t{options.batch_size} * options.parts, options.training);
   int largest = 1;
-  for (int batch = 0; batch < batch_count(); ++batch) largest = std::max(largest, batch_size(batch));
+  for (int batch = 0; batch < batch_count(); ++batch) largest = std::max(largest, rows_of_part(batch).count);
   transforms_ = room_for_transforms(largest, cache.device());
   labels_ = Tensor::empty({largest}, cache.device(), DType::i32);
   pixels_ = cache.device_pixels()
                 ? cache.device_pixels()
                 : Tensor::empty({largest, cache.size(), cache.size(), cache.channels()}, cache.device(), DType::u8);
+}
+
+// Even parts. A short batch leaves the last of them empty, where it would otherwise give batch norm single pictures.
+Loader::Rows Loader::rows_of_part(int batch) const {
+  const int whole = batch_size(batch);
+  const int parts = std::clamp(whole / std::min(options_.batch_size, 2), 1, options_.parts);
+  const auto start = [&](int part) { return static_cast<int>(int64_t{whole} * std::min(part, parts) / parts); };
+  return {start(options_.part), start(options_.part + 1) - start(options_.part)};
+}
+
+int Loader::part_example_count() const {
+  int count = 0;
+  for (int batch = 0; batch < batch_count(); ++batch) count += rows_of_part(batch).count;
+  return count;
 }
 
 void Loader::plan(int epoch) {
@@ -124,16 +140,19 @@ void Loader::stage(int epoch, int batch) {
   std::vector<kernels::ImageTransform> transforms;
   std::vector<int32_t> images, labels;
   staged_.clear();
-  for (int place = starts_[batch]; place < starts_[batch + 1]; ++place) {
+  for (int place = starts_[batch]; place < starts_[batch + 1]; ++place) staged_.push_back(order_[place].example);
+  rows_ = rows_of_part(batch);
+  if (rows_.count == 0) return;
+  const int first = starts_[batch] + rows_.first;
+  for (int place = first; place < first + rows_.count; ++place) {
     const auto [example, repeat] = order_[place];
     const Augmentation& settings =
         repeat && options_.repeat_augmentation ? *options_.repeat_augmentation : options_.augmentation;
     transforms.push_back(draw_transform(settings, preprocessing_.normalization, cache_->size(),
                                         cache_->levels(example.image), random.fork(place)));
-    transforms.back().image = on_device ? example.image : place - starts_[batch];
+    transforms.back().image = on_device ? example.image : place - first;
     images.push_back(example.image);
     labels.push_back(example.label);
-    staged_.push_back(example);
   }
   upload_front(transforms_, transforms);
   upload_front(labels_, labels);
@@ -145,11 +164,11 @@ void Loader::stage(int epoch, int batch) {
 }
 
 Tensor Loader::images() const {
-  if (staged_.empty()) throw Error("Loader::images() comes after stage()");
-  return run_augment(pixels_, transforms_, staged_.size(), preprocessing_);
+  if (rows_.count == 0) throw Error("Loader::images() comes after stage(), for a part that is not empty");
+  return run_augment(pixels_, transforms_, rows_.count, preprocessing_);
 }
 
-Tensor Loader::labels() const { return labels_.alias({std::ssize(staged_)}); }
+Tensor Loader::labels() const { return labels_.alias({rows_.count}); }
 
 Tensor to_input(std::span<const Image> images, const Preprocessing& preprocessing, Device device) {
   if (images.empty()) throw Error("to_input() needs at least one image");

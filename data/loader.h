@@ -35,6 +35,8 @@ struct LoaderOptions {
   // For those repeats, in place of `augmentation`.
   std::optional<Augmentation> repeat_augmentation;
   uint64_t seed = 0;
+  // A batch has batch_size x parts pictures, and this loader stages one part of it: that of its rank in a job.
+  int part = 0, parts = 1;
 };
 
 class Loader {
@@ -45,22 +47,29 @@ class Loader {
 
   int example_count() const { return starts_.back(); }  // in an epoch, repeats included
   int batch_count() const { return static_cast<int>(starts_.size()) - 1; }
-  int batch_size(int batch) const { return starts_[batch + 1] - starts_[batch]; }
+  int batch_size(int batch) const { return starts_[batch + 1] - starts_[batch]; }  // over all parts
+  int part_example_count() const;                                                  // in an epoch
 
   // Uploads a batch's transforms and labels, and its pixels unless the cache is on the device, to fixed addresses.
   void stage(int epoch, int batch);
 
-  // ---- Of the staged batch. ----
-  std::span<const Example> examples() const { return staged_; }
+  // ---- Of the staged batch, or of this loader's part of it, which may be empty. ----
+  std::span<const Example> examples() const { return whole_batch().subspan(rows_.first, rows_.count); }
   Tensor images() const;  // f32 [n][size][size][3], new at each call
   Tensor labels() const;  // i32 [n]
+  std::span<const Example> whole_batch() const { return staged_; }
+  int first_row() const { return rows_.first; }  // of the part, in the whole batch
 
  private:
   struct Entry {
     Example example;
     bool repeat = false;
   };
+  struct Rows {
+    int first = 0, count = 0;
+  };
   void plan(int epoch);
+  Rows rows_of_part(int batch) const;
 
   const ImageCache* cache_;
   std::vector<Example> examples_;
@@ -70,6 +79,7 @@ class Loader {
   int planned_epoch_ = -1;
   std::vector<Entry> order_;
   std::vector<Example> staged_;
+  Rows rows_;
   std::vector<uint8_t> host_pixels_;
   Tensor transforms_, labels_, pixels_;
 };

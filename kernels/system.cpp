@@ -1,6 +1,7 @@
 #include "effnet/kernels/system.h"
 
 #include <omp.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,6 +15,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "effnet/kernels/affinity.h"
 
 namespace effnet {
 namespace {
@@ -68,6 +71,26 @@ int available_cores() {
   }
   return static_cast<int>(cores);
 }
+
+#ifdef __linux__
+std::vector<int> allowed_cores() {
+  cpu_set_t set;
+  std::vector<int> cores;
+  if (sched_getaffinity(0, sizeof set, &set) != 0) return cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &set)) cores.push_back(core);
+  }
+  return cores;
+}
+
+void adopt_cores_of_parent() {
+  cpu_set_t set;
+  if (sched_getaffinity(getppid(), sizeof set, &set) == 0) sched_setaffinity(0, sizeof set, &set);
+}
+#else
+std::vector<int> allowed_cores() { return {}; }
+void adopt_cores_of_parent() {}
+#endif
 
 int thread_count() {
   static const int by_default = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() : available_cores();

@@ -4,6 +4,7 @@
 
 #include "effnet/kernels/error.h"
 #include "effnet/kernels/plain.h"
+#include "effnet/layers/batch_part.h"
 
 namespace effnet {
 namespace {
@@ -24,7 +25,12 @@ Tensor dropout_mask(Shape shape, float rate, Device device) {
 Dropout::Dropout(float rate) : rate_(checked_rate(rate)) {}
 
 Tensor Dropout::draw_mask(const Shape& input, Device device) const {
-  return is_active() ? dropout_mask(mask_shape(input), rate_, device) : Tensor();
+  if (!is_active()) return {};
+  const Shape shape = mask_shape(input);
+  const int64_t earlier_rows = BatchPart::first_row();
+  if (earlier_rows == 0) return dropout_mask(shape, rate_, device);
+  const int64_t count = element_count(shape), skipped = earlier_rows * (count / shape.at(0));
+  return dropout_mask({skipped + count}, rate_, device).alias(shape, skipped).clone();
 }
 
 Tensor Dropout::forward(const Tensor& x) { return is_active() ? x * draw_mask(x.shape(), x.device()) : x; }

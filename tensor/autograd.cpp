@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "effnet/kernels/error.h"
+#include "effnet/tensor/backward.h"
 #include "effnet/tensor/tensor_impl.h"
 #include "effnet/tensor/trace.h"
 
@@ -15,11 +17,6 @@ namespace effnet {
 namespace {
 
 thread_local bool recording = true;
-
-// Fused passes may still be adding to parameters' gradients on a side stream.
-void finish_gradients(Device device) {
-  if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
-}
 
 // A new tensor, since both shares may also be on their way to other ops.
 Tensor sum_of_shares(const Tensor& a, const Tensor& b) {
@@ -94,6 +91,25 @@ struct Node {
     for (size_t i = 0; i < grads.size(); ++i) send(op, inputs[i], grads[i], pending);
     inputs.clear();
   }
+
+  // The leaves that `output` depends on, each under the number of its earliest op: the last to add to its gradient.
+  static std::multimap<uint64_t, Tensor> leaves_by_last_op(const Tensor& output) {
+    std::map<uint64_t, const Node*> ops;
+    for (std::vector<const Node*> next{output.impl().node.get()}; !next.empty();) {
+      const Node* node = next.back();
+      next.pop_back();
+      if (node == nullptr || !ops.emplace(node->number, node).second) continue;
+      for (const Edge& edge : node->inputs) next.push_back(edge.producer.get());
+    }
+    std::multimap<uint64_t, Tensor> leaves;
+    std::set<const Tensor::Impl*> seen;
+    for (const auto& [number, node] : ops) {
+      for (const Edge& edge : node->inputs) {
+        if (edge.leaf && seen.insert(&edge.leaf.impl()).second) leaves.emplace(number, edge.leaf);
+      }
+    }
+    return leaves;
+  }
 };
 
 Tensor record(const char* op, const Tensor& output, const std::vector<Tensor>& inputs, Backward backward) {
@@ -120,21 +136,30 @@ void Tensor::backward() const {
   backward(full(shape(), 1, device()));
 }
 
-void Tensor::backward(const Tensor& grad) const {
-  if (!requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
+void Tensor::backward(const Tensor& grad) const { effnet::backward(*this, grad, {}); }
+
+void backward(const Tensor& output, const Tensor& grad, const GradientListener& listener) {
+  if (!output.requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
   const NoGrad no_grad;
   Node::Pending pending;
-  Node::send("backward", Node::edge_to(*this), grad, pending);
+  Node::send("backward", Node::edge_to(output), grad, pending);
+  std::multimap<uint64_t, Tensor> awaited;
+  if (listener) awaited = Node::leaves_by_last_op(output);
   try {
     while (!pending.empty()) {
       const auto next = pending.extract(pending.begin());
       next.mapped().first->run(next.mapped().second, pending);
+      while (auto leaf = awaited.extract(next.key())) listener(leaf.mapped());
     }
   } catch (...) {
-    finish_gradients(device());  // while the gradients that it adds to still exist
+    finish_gradients(output.device());  // while the gradients that it adds to still exist
     throw;
   }
-  finish_gradients(device());
+  finish_gradients(output.device());
+}
+
+void finish_gradients(Device device) {
+  if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
 
 bool grad_enabled() { return recording; }

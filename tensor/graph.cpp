@@ -57,9 +57,9 @@ class StepGraphs::Recording {
            });
   }
 
-  void replay(const std::function<void()>& step) {
+  void replay(const std::function<void()>& step, const Vote& in_any_process) {
     context_.publish_random_state();
-    if (!graph_ || !temporaries_are_free()) capture(step);
+    if (in_any_process(!graph_ || !temporaries_are_free())) capture(step);
     graph_->replay();
     context_.draws += draws_;
     for (const auto& [address, use] : trace_.outside) {
@@ -93,15 +93,16 @@ class StepGraphs::Recording {
   std::unique_ptr<kernels::Graph> graph_;
 };
 
-StepGraphs::StepGraphs(Device device) : device_(device) {}
+StepGraphs::StepGraphs(Device device, Vote in_any_process)
+    : device_(device), in_any_process_(std::move(in_any_process)) {}
 StepGraphs::~StepGraphs() = default;
 
 void StepGraphs::run(Key key, const std::function<void()>& step) {
   if (!device_.backend().has_graphs()) return step();
   key.insert(key.end(), {device_.fuses() ? 1 : 0, grad_enabled() ? 1 : 0});
   std::unique_ptr<Recording>& recording = recordings_[key];
-  if (recording && recording->inputs_unchanged()) {
-    recording->replay(step);
+  if (!in_any_process_(!recording || !recording->inputs_unchanged())) {
+    recording->replay(step, in_any_process_);
     ++replays_;
   } else {
     recording = std::make_unique<Recording>(device_.context(), step);

@@ -30,7 +30,11 @@ class StepGraphs {
  public:
   using Key = std::vector<int64_t>;
 
-  explicit StepGraphs(Device device);
+  // Whether a condition holds in any process. A step that sums across processes needs it: NCCL asks that they all run,
+  // capture and replay together, which they do if they also use the same keys.
+  using Vote = std::function<bool(bool)>;
+
+  explicit StepGraphs(Device device, Vote in_any_process = std::identity());
   ~StepGraphs();
   StepGraphs(const StepGraphs&) = delete;
   StepGraphs& operator=(const StepGraphs&) = delete;
@@ -42,6 +46,7 @@ class StepGraphs {
   class Recording;
 
   Device device_;
+  Vote in_any_process_;
   std::map<Key, std::unique_ptr<Recording>> recordings_;
   int64_t replays_ = 0;
 };

@@ -13,7 +13,8 @@ namespace effnet::cli {
 constexpr const char* kDataHelp = "A folder of class folders, a folder of train/, val/ and test/, or a CSV manifest";
 constexpr const char* kModelHelp = "A run folder, a safetensors file or a hub name";
 
-// A command is a struct of its arguments, with declare(CLI::App&) and run(Console&).
+// A command is a struct of its arguments, with declare(CLI::App&) and run(Console&). Under a launcher only rank
+// 0 runs it, unless it has a member kUsesAllRanks.
 template <class Command>
 CLI::App& add_command(CLI::App& parent, Console& console, const std::string& name, const std::string& help,
                       Command preset = {}) {
@@ -22,7 +23,10 @@ CLI::App& add_command(CLI::App& parent, Console& console, const std::string& nam
   command->declare(app);
   app.add_flag("--json", console.json, "Print the results as one JSON document");
   app.add_flag("-q,--quiet", console.quiet, "Print no notes or progress");
-  app.callback([command, &console] { command->run(console); });
+  constexpr bool kUsesAllRanks = requires { Command::kUsesAllRanks; };
+  app.callback([command, &console] {
+    if (kUsesAllRanks || console.ranks.is_first()) command->run(console);
+  });
   return app;
 }
 

@@ -48,7 +48,7 @@ void Console::erase_bar() {
 }
 
 void Console::note(const std::string& sentence) {
-  if (quiet) return;
+  if (is_silent()) return;
   erase_bar();
   std::fprintf(stderr, "%s\n", printable_lines(sentence).c_str());
 }
@@ -67,7 +67,7 @@ void Console::progress(const Task& task, int64_t done, int64_t total) {
   }
   last_done_ = done;
   if (done >= total) return erase_bar();
-  if (quiet || done == first_done_ || since_shown_.seconds() < (is_terminal_ ? 0.1 : 30)) return;
+  if (is_silent() || done == first_done_ || since_shown_.seconds() < (is_terminal_ ? 0.1 : 30)) return;
   since_shown_.restart();
 
   const double share = static_cast<double>(done) / static_cast<double>(total);

@@ -7,6 +7,7 @@
 #include "effnet/apps/study/monitor.h"
 #include "effnet/apps/study/report/report.h"
 #include "effnet/apps/study/stopwatch.h"
+#include "effnet/optim/ranks.h"
 
 namespace effnet::cli {
 
@@ -16,6 +17,7 @@ class Console : public Monitor {
   ~Console() override { erase_bar(); }
 
   bool json = false, quiet = false;
+  Ranks ranks;  // only the first shows notes and progress
 
   void note(const std::string& sentence) override;
   // A bar with the rate and the time left. Where standard error is not a terminal, a line now and then.
@@ -29,6 +31,7 @@ class Console : public Monitor {
   void error(std::string_view message);
 
  private:
+  bool is_silent() const { return quiet || !ranks.is_first(); }
   void erase_bar();
 
   bool is_terminal_, bar_shown_ = false;

@@ -2,7 +2,10 @@
 
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <chrono>
 #include <csignal>
+#include <optional>
+#include <thread>
 
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/suggestion.h"
@@ -46,11 +49,22 @@ int run(int argc, char** argv, Console& console) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    return console.ranks.is_first() ? app.exit(request) : 0;
   } catch (const CLI::ParseError& error) {
     throw UsageError(explain_usage(app, error));
   }
   return 0;
+}
+
+// Most failures strike all ranks alike, and are told once: rank 0 ends the job before the others speak.
+int fail(std::string message, int status, Console& console, const std::optional<Job>& job) {
+  if (!console.ranks.is_first()) {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    message = fmt::format("rank {}: {}", console.ranks.rank(), message);
+  }
+  console.error(message);
+  if (job) job->abort(status);
+  return status;
 }
 
 }  // namespace
@@ -65,16 +79,17 @@ std::filesystem::path unused_path(const std::string& name, const std::string& en
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
-  effnet::cli::Console console;
+  namespace cli = effnet::cli;
+  cli::Console console;
+  std::optional<effnet::Job> job;
   try {
-    return effnet::cli::run(argc, argv, console);
+    console.ranks = job.emplace().ranks();
+    return cli::run(argc, argv, console);
   } catch (const effnet::UsageError& error) {
-    console.error(error.what());
-    return effnet::cli::kWrongUsage;
+    return cli::fail(error.what(), cli::kWrongUsage, console, job);
   } catch (const std::bad_alloc&) {
-    console.error("out of memory");
+    return cli::fail("out of memory", cli::kFailure, console, job);
   } catch (const std::exception& error) {
-    console.error(error.what());
+    return cli::fail(error.what(), cli::kFailure, console, job);
   }
-  return effnet::cli::kFailure;
 }

@@ -9,6 +9,8 @@ namespace effnet::cli {
 namespace {
 
 struct Train {
+  [[maybe_unused]] static constexpr bool kUsesAllRanks = true;
+
   std::string name;
   std::string data, out, external;
   std::vector<std::string> variations, classifiers;
@@ -62,12 +64,14 @@ struct Train {
                 .variations = variations.empty() ? before.variations : variations,
                 .external = external,
                 .resume = resume,
-                .fixed_keys = flags.given_keys()};
+                .fixed_keys = flags.given_keys(),
+                .ranks = console.ranks};
     const bool goes_on_as_before = before.recipe.is_classical() && classifiers.empty() && variations.empty();
     if (name == "classical" && !goes_on_as_before) choose_classifiers(study, console);
     if (name == "crossval" && study.recipe.folds == 0) study.recipe.folds = 5;
     if (name == "sweep" && study.variations.empty())
       throw UsageError("sweep needs --vary, as in --vary optimizer=adam,sgd");
+    if (!study.ranks.is_first()) return assist_study(study, console);
     console.print(run_study(study, console));
     console.note("The report is " + (study.out / "report.html").string());
   }

@@ -42,7 +42,7 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
     extractor_ = FeatureExtractor::for_recipe(recipe, machine.device(), monitor_);
     feature_settings_ = settings();
   }
-  decode(extractor_->preprocessing(), recipe, machine.device());
+  decode(extractor_->preprocessing(), recipe, machine);
   const Partition partition = partition_for(plan);
   const classical::Kind kind = classical::kind_named(recipe.classifier);
   if (const std::string why = classical::obstacle(kind, std::ssize(partition.train)); !why.empty()) throw Error(why);

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/replicas.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/layers/batch_norm.h"
+#include "effnet/layers/batch_part.h"
 #include "effnet/optim/schedule.h"
 #include "effnet/optim/weight_average.h"
 
@@ -39,7 +41,8 @@ class Fitting {
         monitor_(monitor),
         checkpoint_(std::move(checkpoint)),
         device_(data.cache.device()),
-        loader_(data.cache, data.train, model.preprocessing, training_loader_options(recipe)),
+        loader_(data.cache, data.train, model.preprocessing,
+                training_loader_options(recipe, data.ranks.rank(), data.ranks.size())),
         predictor_(network_, device_),
         epochs_(epochs_for(recipe, loader_.batch_count())),
         updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), recipe.accumulate)) {
@@ -53,7 +56,7 @@ class Fitting {
   Fitting& operator=(const Fitting&) = delete;
 
   FitState run() {
-    if (!checkpoint_.empty() && std::filesystem::exists(checkpoint_)) resume();
+    if (!checkpoint_.empty() && data_.ranks.any(std::filesystem::exists(checkpoint_))) resume();
     while (state_.epoch() < epochs_ && !stops_early()) {
       if (!step_ || backbone_frozen_ != freezes_now()) begin_phase();
       train_epoch();
@@ -84,7 +87,7 @@ class Fitting {
         [this] {
           return Batch{loader_.images(), loader_.labels()};
         },
-        class_weights_ ? class_weights_.to(device_) : Tensor());
+        class_weights_ ? class_weights_.to(device_) : Tensor(), data_.ranks);
     if (recipe_.average > 0) average_.emplace(step_->optimizer(), recipe_.average);
   }
 
@@ -124,7 +127,8 @@ class Fitting {
       step_->optimizer().set_learning_rate(static_cast<float>(learning_rate()));
       for (int batch = first; batch < end; ++batch) {
         stage(batch);
-        step_->run(labels_of(loader_.examples()), {images, batch == first, batch + 1 == end}, state_.tally);
+        const BatchRole role{images, batch == first, batch + 1 == end, staged_part(loader_, class_weights_)};
+        step_->run(labels_of(loader_.examples()), role, state_.tally);
       }
       if (average_) average_->update(update_number());
       state_.batch = end;
@@ -144,12 +148,13 @@ class Fitting {
     const NoGrad no_grad;
     for (int batch = 0; batch < std::min(kBatches, loader_.batch_count()); ++batch) {
       stage(batch);
-      network_(loader_.images());
+      const BatchPart rows(loader_.first_row());
+      if (!loader_.examples().empty()) network_(loader_.images());
     }
   }
 
   void validate(EpochRecord& record) {
-    const Tensor logits = predictor_.logits(data_.cache, data_.validation, model_.preprocessing);
+    const Tensor logits = replicas_.logits(predictor_, data_.cache, data_.validation, model_.preprocessing);
     const std::vector<int> labels = labels_of(data_.validation);
     record.validation_loss = loss_for(recipe_, logits, Tensor::labels(labels), class_weights_).item();
     record.validation_accuracy =
@@ -161,8 +166,10 @@ class Fitting {
     const auto count = static_cast<double>(state_.tally.count);
     EpochRecord record{{state_.tally.loss / count, static_cast<double>(state_.tally.correct) / count},
                        step_->optimizer().learning_rate()};
+    replicas_.require_same(step_->optimizer().weights());
     const NamedTensors latest = average_ ? network_.state() : NamedTensors();
     if (average_) use_average();
+    replicas_.average_statistics(loader_.part_example_count());
     if (!data_.validation.empty()) validate(record);
     state_.history.push_back(record);
     state_.batch = 0;
@@ -180,16 +187,22 @@ class Fitting {
     monitor_.note(line);
   }
 
+  void save() {
+    step_->settle(state_.tally);
+    state_.seconds += since_saving_.restart();
+    const NamedTensors statistics = replicas_.gather_statistics();
+    if (!data_.ranks.is_first()) return;
+    save_checkpoint({state_, network_.state(), best_, step_->optimizer().state(),
+                     average_ ? NamedTensors{{"weights", average_->values()}} : NamedTensors(), statistics},
+                    checkpoint_);
+  }
+
   void save_if_due() {
-    const bool stopping = monitor_.stop_requested();
-    if (!checkpoint_.empty() && (stopping || since_saving_.seconds() >= recipe_.checkpoint_seconds)) {
-      step_->settle(state_.tally);
-      state_.seconds += since_saving_.restart();
-      save_checkpoint({state_, network_.state(), best_, step_->optimizer().state(),
-                       average_ ? NamedTensors{{"weights", average_->values()}} : NamedTensors()},
-                      checkpoint_);
-    }
+    const Ranks& ranks = data_.ranks;
+    const bool stopping = ranks.any(monitor_.stop_requested());
+    if (!checkpoint_.empty() && ranks.any(stopping || since_saving_.seconds() >= recipe_.checkpoint_seconds)) save();
     if (!stopping) return;
+    ranks.wait_for_all();  // for the checkpoint
     throw Interrupted(fmt::format("stopped in epoch {} of {}. Run the same command with --resume to go on",
                                   state_.epoch() + 1, epochs_));
   }
@@ -197,11 +210,13 @@ class Fitting {
   void resume() {
     Checkpoint saved = load_checkpoint(checkpoint_);
     state_ = saved.state;
-    if (state_.batch < 1 || state_.batch > loader_.batch_count() || state_.epoch() >= epochs_) {
+    if (state_.batch < 1 || state_.batch > loader_.batch_count() || state_.epoch() >= epochs_ ||
+        state_.ranks != data_.ranks.size()) {
       throw Error(checkpoint_.string() + " does not belong to this run");
     }
     best_ = saved.best;
     network_.load_state(saved.network);
+    replicas_.restore_statistics(saved.statistics);
     begin_phase();
     step_->optimizer().load_state(saved.optimizer);
     if (average_) average_->values().copy_from(saved.average["weights"]);
@@ -220,9 +235,10 @@ class Fitting {
   Predictor predictor_;
   int epochs_, updates_an_epoch_;
   std::vector<BatchNorm*> norms_ = network_.find_all<BatchNorm>();
+  Replicas replicas_{network_, data_.ranks};
   Tensor class_weights_;
 
-  FitState state_;
+  FitState state_{.ranks = data_.ranks.size()};
   NamedTensors best_;
   bool backbone_frozen_ = false;
   std::optional<TrainingStep> step_;

@@ -14,6 +14,7 @@ namespace effnet {
 struct FitData {
   const ImageCache& cache;
   std::vector<Example> train, validation;
+  Ranks ranks;  // that fit the model together, each on its part of every batch. Rank 0 writes the checkpoint
 };
 
 // Moves the model to the cache's device, and leaves it with the weights of chosen_epoch(). With a `checkpoint` file it

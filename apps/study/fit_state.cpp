@@ -10,11 +10,12 @@
 namespace effnet {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, NamedTensors Checkpoint::*>, 4> kTensorGroups{
+constexpr std::array<std::pair<std::string_view, NamedTensors Checkpoint::*>, 5> kTensorGroups{
     {{"network/", &Checkpoint::network},
      {"best/", &Checkpoint::best},
      {"optimizer/", &Checkpoint::optimizer},
-     {"average/", &Checkpoint::average}}};
+     {"average/", &Checkpoint::average},
+     {"statistics/", &Checkpoint::statistics}}};
 
 }  // namespace
 
@@ -34,6 +35,7 @@ std::string to_json_text(const FitState& state) {
     nlohmann::json& row = json["history"].emplace_back();
     for (const auto& [name, field] : kEpochFields) row[name] = epoch.*field;  // NaN becomes null
   }
+  if (state.ranks > 1) json["ranks"] = state.ranks;
   return json.dump();
 }
 
@@ -42,7 +44,8 @@ FitState parse_fit_state(const std::string& text) {
   try {
     FitState state{.batch = json.at("batch"),
                    .tally = {json.at("loss"), json.at("correct"), json.at("count")},
-                   .seconds = json.at("seconds")};
+                   .seconds = json.at("seconds"),
+                   .ranks = json.value("ranks", 1)};
     for (const nlohmann::json& row : json.at("history")) {
       EpochRecord& epoch = state.history.emplace_back();
       for (const auto& [name, field] : kEpochFields)
@@ -62,11 +65,15 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& 
   write_safetensors(file, all, {{"state", to_json_text(checkpoint.state)}});
 }
 
-Checkpoint load_checkpoint(const std::filesystem::path& file) {
-  SafetensorsFile stored(file);
+FitState checkpoint_state(const std::filesystem::path& file) {
+  const SafetensorsFile stored(file);
   if (!stored.metadata().contains("state")) throw Error(file.string() + " is not a checkpoint");
-  Checkpoint checkpoint{parse_fit_state(stored.metadata().at("state"))};
-  for (const auto& [name, tensor] : stored.read_all()) {
+  return parse_fit_state(stored.metadata().at("state"));
+}
+
+Checkpoint load_checkpoint(const std::filesystem::path& file) {
+  Checkpoint checkpoint{checkpoint_state(file)};
+  for (const auto& [name, tensor] : SafetensorsFile(file).read_all()) {
     for (const auto& [prefix, group] : kTensorGroups) {
       if (name.starts_with(prefix)) (checkpoint.*group)[name.substr(prefix.size())] = tensor;
     }

@@ -29,6 +29,7 @@ struct FitState {
   int batch = 0;                     // the next one, in the epoch after those
   Tally tally;                       // of that epoch so far
   double seconds = 0;
+  int ranks = 1;  // that share each batch
 
   int epoch() const { return static_cast<int>(history.size()); }
   // From 1, by validation loss; 0 without any.
@@ -41,10 +42,12 @@ FitState parse_fit_state(const std::string& text);
 struct Checkpoint {
   FitState state;
   NamedTensors network, best, optimizer, average;
+  NamedTensors statistics;  // of each rank, if there are several
 };
 
 // Through an AtomicFile.
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& file);
 Checkpoint load_checkpoint(const std::filesystem::path& file);
+FitState checkpoint_state(const std::filesystem::path& file);  // without reading the tensors
 
 }  // namespace effnet

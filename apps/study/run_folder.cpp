@@ -78,10 +78,19 @@ RunFolder::RunFolder(fs::path path, const RunPlan& plan, bool resume) : path_(st
   claim();
   if (!stored) return;
   check_same_plan(*stored);
-  plan_ = *stored;
+  adopt(*stored);
+}
+
+RunFolder::RunFolder(fs::path path, const RunPlan& plan, Guest /*guest*/)
+    : path_(std::move(path)), plan_(plan), is_new_(false), is_guest_(true) {
+  if (const std::optional<RunPlan> stored = stored_plan(path_)) adopt(*stored);
+}
+
+void RunFolder::adopt(RunPlan stored) {
   for (const RecipeKey& key : recipe_keys()) {
-    if (key.group == KeyGroup::machine) key.set(plan_.recipe, key.text(plan.recipe));
+    if (key.group == KeyGroup::machine) key.set(stored.recipe, key.text(plan_.recipe));
   }
+  plan_ = std::move(stored);
 }
 
 void RunFolder::claim() {
@@ -110,20 +119,25 @@ void RunFolder::check_same_plan(const RunPlan& stored) const {
                           path_.string(), changes));
 }
 
-void RunFolder::write(const fs::path& name, std::string_view bytes) {
-  const auto make_folder = [&](const fs::path& folder) {
-    if (fs::create_directories(folder)) made_.push_back(folder);
-  };
+void RunFolder::make_folder(const fs::path& folder) {
+  if (fs::create_directories(folder)) made_.push_back(folder);
+}
+
+void RunFolder::begin() {
   if (!lock_) {
     make_folder(path_);
     claim();
   }
-  if (name != run_files::kPlan && !fs::exists(path_ / run_files::kPlan)) {
+  if (!fs::exists(path_ / run_files::kPlan)) {
     write(run_files::kPlan, metrics::dump({{"format_version", kRunFormatVersion},
                                            {"recipe", to_toml(plan_.recipe)},
                                            {"variations", plan_.variations},
                                            {"fixed_keys", plan_.fixed_keys}}));
   }
+}
+
+void RunFolder::write(const fs::path& name, std::string_view bytes) {
+  if (!is_guest_ && name != run_files::kPlan) begin();
   fs::path folder = path_;
   for (const fs::path& part : name.parent_path()) make_folder(folder /= part);
   write_file(path_ / name, bytes);
@@ -133,7 +147,10 @@ void RunFolder::write(const fs::path& name, std::string_view bytes) {
 RunFolder::~RunFolder() {
   if (!is_new_ || made_.empty()) return;
   try {
-    const auto is_result = [](const fs::path& file) { return file.extension() == ".safetensors"; };
+    // A file that this process did not make is another rank's, whose work needs the plan.
+    const auto is_result = [&](const fs::path& file) {
+      return file.extension() == ".safetensors" || (fs::is_regular_file(file) && std::ranges::count(made_, file) == 0);
+    };
     if (!entries_below(path_, is_result).empty()) return;
     std::for_each(made_.rbegin(), made_.rend(), [](const fs::path& path) { fs::remove(path); });
   } catch (const fs::filesystem_error&) {  // what cannot be removed stays

@@ -46,6 +46,9 @@ class RunFolder {
   // Writes nothing yet. Refuses a folder that is in use or not empty, unless it holds this very plan and `resume` is
   // set.
   RunFolder(std::filesystem::path path, const RunPlan& plan, bool resume);
+  // For the other ranks of a job, once rank 0 has accepted the folder: it holds the lock for them all.
+  struct Guest {};
+  RunFolder(std::filesystem::path path, const RunPlan& plan, Guest /*guest*/);
   // A new run that failed before it had trained anything worth keeping leaves nothing behind.
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
@@ -54,17 +57,20 @@ class RunFolder {
   const RunPlan& plan() const { return plan_; }
   const std::filesystem::path& path() const { return path_; }
 
-  // Makes and locks the folder at the first call.
+  // Makes and locks the folder, and stores the plan. The first write() does so too.
+  void begin();
   void write(const std::filesystem::path& name, std::string_view bytes);
 
  private:
   void claim();
+  void adopt(RunPlan stored);
+  void make_folder(const std::filesystem::path& folder);
   void check_same_plan(const RunPlan& stored) const;
 
   std::filesystem::path path_;
   RunPlan plan_;
   std::optional<FileLock> lock_;
-  bool is_new_ = true;
+  bool is_new_ = true, is_guest_ = false;
   std::vector<std::filesystem::path> made_;  // folders and files, in order
 };
 

@@ -4,6 +4,7 @@
 
 #include "effnet/apps/study/suggestion.h"
 #include "effnet/kernels/backend.h"
+#include "effnet/kernels/exchange.h"
 #include "effnet/kernels/system.h"
 #include "effnet/layers/loss.h"
 
@@ -17,20 +18,25 @@ Enum chosen(const Recipe& recipe, std::string_view name) {
   return static_cast<Enum>(std::find(key.choices.begin(), key.choices.end(), key.text(recipe)) - key.choices.begin());
 }
 
-Device device_for(const Recipe& recipe, Monitor& monitor) {
+Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
   validate(recipe);
-  set_thread_count(recipe.threads);
-  if (recipe.device != "auto") return recipe.device == "cuda" ? Device::cuda() : Device::cpu();
-  std::string why_not;
-  const Device device = Device::best(&why_not);
-  if (!why_not.empty() && has_nvidia_card()) monitor.note("Using the CPU: " + why_not + ".");
-  return device;
+  set_thread_count(recipe.threads > 0 ? recipe.threads : ranks.threads());
+  if (recipe.device == "cpu") return Device::cpu();
+  try {
+    // A scheduler may show each rank only its own card, which is then card 0.
+    return Device::cuda(ranks.local_rank() % std::max(kernels::count_cuda_cards(), 1));
+  } catch (const Error& why_not) {
+    if (recipe.device == "cuda") throw;
+    if (has_nvidia_card()) monitor.note(std::string("Using the CPU: ") + why_not.what() + ".");
+    return Device::cpu();
+  }
 }
 
 }  // namespace
 
-Machine::Machine(const Recipe& recipe, Monitor& monitor)
-    : device_(device_for(recipe, monitor)),
+Machine::Machine(const Recipe& recipe, Monitor& monitor, const Ranks& ranks)
+    : ranks_(ranks),
+      device_(device_for(recipe, monitor, ranks)),
       fusion_(device_, recipe.fuse && (device_.is_host() || recipe.precision != "fp32")) {}
 
 std::string Machine::description() const {
@@ -49,9 +55,9 @@ DatasetOptions dataset_options(const Recipe& recipe) {
   return options;
 }
 
-CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor) {
-  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable,
-          monitor.reporter({"decoding", "images"})};
+CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor, const Ranks& ranks) {
+  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable, monitor.reporter({"decoding", "images"}),
+          ranks};
 }
 
 SplitOptions split_options(const Recipe& recipe) {
@@ -59,7 +65,7 @@ SplitOptions split_options(const Recipe& recipe) {
           static_cast<uint64_t>(recipe.seed)};
 }
 
-LoaderOptions training_loader_options(const Recipe& recipe) {
+LoaderOptions training_loader_options(const Recipe& recipe, int rank, int ranks) {
   const auto f = [](double value) { return static_cast<float>(value); };
   const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip),
                                   .vertical_flip = f(recipe.vertical_flip),
@@ -77,7 +83,9 @@ LoaderOptions training_loader_options(const Recipe& recipe) {
           .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},
           .balance = recipe.balance == "upsample",
           .repeat_augmentation = recipe.augment != "none" ? augmentation : Augmentation{},
-          .seed = static_cast<uint64_t>(recipe.seed)};
+          .seed = static_cast<uint64_t>(recipe.seed),
+          .part = rank,
+          .parts = ranks};
 }
 
 Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor) {

@@ -9,26 +9,30 @@
 #include "effnet/data/split.h"
 #include "effnet/models/model.h"
 #include "effnet/optim/optimizer.h"
+#include "effnet/optim/ranks.h"
 
 namespace effnet {
 
 // Opens the recipe's device, and applies its threads, precision and fusion until the end of the scope.
 class Machine {
  public:
-  Machine(const Recipe& recipe, Monitor& monitor);
+  // A rank takes the card of its local rank, and its share of the cores.
+  Machine(const Recipe& recipe, Monitor& monitor, const Ranks& ranks = {});
 
   Device device() const { return device_; }
+  const Ranks& ranks() const { return ranks_; }
   std::string description() const;
 
  private:
+  Ranks ranks_;
   Device device_;
   Fusion fusion_;
 };
 
 DatasetOptions dataset_options(const Recipe& recipe);
-CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor);
+CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor, const Ranks& ranks = {});
 SplitOptions split_options(const Recipe& recipe);
-LoaderOptions training_loader_options(const Recipe& recipe);
+LoaderOptions training_loader_options(const Recipe& recipe, int rank = 0, int ranks = 1);
 
 // The pretrained backbone under a new head.
 Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor);

@@ -43,6 +43,10 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   const std::string word = trial_word(protocol);
 
   TrialRunner runner(study.data, study.external, folder, monitor);
+  if (study.ranks.size() > 1) {
+    study.ranks.broadcast(folder.path().string());
+    runner.fit_on_ranks(plans, study.ranks);
+  }
   std::vector<TrialResult> results;
   std::vector<report::Trial> trials;
   for (const TrialPlan& plan : plans) {
@@ -68,11 +72,19 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   context.model = results[best].model;
   context.settings = settings_of(recipe, runner.machine());
   context.metrics = {.positive = recipe.positive, .seed = static_cast<uint64_t>(recipe.seed)};
+  const int ranks = results[best].fit.ranks;
+  if (ranks > 1) context.settings.push_back({"ranks", std::to_string(ranks)});
   report::Report report = report_for(protocol, trials, context);
   (*report.json)["device"] = runner.machine();
+  if (ranks > 1) (*report.json)["ranks"] = ranks;
   list_unreadable(report, runner.unreadable());
   report.save(folder.path());
   return report;
+}
+
+void assist_study(const Study& study, Monitor& monitor) {
+  RunFolder folder(study.ranks.broadcast(""), {study.recipe, study.variations, study.fixed_keys}, RunFolder::Guest());
+  TrialRunner(study.data, study.external, folder, monitor).fit_on_ranks(plan_trials(folder.plan()), study.ranks);
 }
 
 }  // namespace effnet

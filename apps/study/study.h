@@ -12,6 +12,7 @@
 #include "effnet/apps/study/monitor.h"
 #include "effnet/apps/study/recipe.h"
 #include "effnet/apps/study/report/report.h"
+#include "effnet/optim/ranks.h"
 
 namespace effnet {
 
@@ -22,9 +23,12 @@ struct Study {
   std::filesystem::path external;       // a further set to score on, if any
   bool resume = false;
   std::vector<std::string> fixed_keys;  // as in RunPlan
+  Ranks ranks;                          // that share the work
 };
 
 // Fills the folder `out`. Its model is the one that did best on validation data.
 report::Report run_study(const Study& study, Monitor& monitor);
+// What the other ranks call while rank 0 is in run_study(). They work in rank 0's folder, whatever their `out`.
+void assist_study(const Study& study, Monitor& monitor);
 
 }  // namespace effnet

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "effnet/apps/study/settings.h"
+#include "effnet/layers/batch_part.h"
 
 namespace effnet {
 namespace {
@@ -16,34 +18,49 @@ constexpr int kStepsBetweenReads = 50;
 }  // namespace
 
 TrainingStep::TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged,
-                           Tensor class_weights)
+                           Tensor class_weights, const Ranks& ranks)
     : network_(network),
       recipe_(recipe),
       staged_(std::move(staged)),
       class_weights_(std::move(class_weights)),
       optimizer_(optimizer_for(recipe, network)),
-      graphs_(optimizer_->weights().device()) {
+      ranks_(ranks),
+      graphs_(optimizer_->weights().device(), [ranks](bool condition) { return ranks.any(condition); }) {
   const Device device = optimizer_->weights().device();
-  outcome_ = Tensor::zeros({1 + int64_t{recipe.batch_size} * network.architecture().classes}, device);
+  if (ranks.size() > 1) sum_.emplace(*optimizer_, network.parameters(), open_exchange(device, ranks));
+  device_share_ = Tensor::zeros({}, device);
+  // At the smallest batch sizes, the loader adds an image that would be left alone to another batch.
+  outcome_ = Tensor::zeros({1 + (int64_t{recipe.batch_size} + 1) * network.architecture().classes}, device);
   log_ = Tensor::zeros({device.is_host() ? 1 : kStepsBetweenReads, outcome_.size()}, device);
 }
 
-void TrainingStep::compute(int count, const BatchRole& role) {
-  if (role.first) optimizer_->zero_grad();
+void TrainingStep::add_gradients(bool ends_update) {
   const Batch batch = staged_();
   const Tensor logits = network_(batch.images), loss = loss_for(recipe_, logits, batch.labels, class_weights_);
   outcome_.alias({}).copy_from(loss);
   outcome_.alias(logits.shape(), 1).copy_from(logits);
-  loss.backward(Tensor::full({}, static_cast<float>(count) / static_cast<float>(role.images_in_update), loss.device()));
-  if (role.last) optimizer_->step();
+  if (sum_ && ends_update) return sum_->backward(loss, device_share_);
+  loss.backward(device_share_);
+}
+
+void TrainingStep::compute(bool has_images, const BatchRole& role) {
+  if (role.first) optimizer_->zero_grad();
+  if (has_images) add_gradients(role.last);
+  if (!role.last) return;
+  if (sum_) sum_->finish();
+  optimizer_->step();
 }
 
 void TrainingStep::run(const std::vector<int>& labels, const BatchRole& role, Tally& tally) {
   const int count = static_cast<int>(labels.size());
-  graphs_.run({count, role.images_in_update, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()},
-              [&] { compute(count, role); });
+  const PartOfBatch part = role.part.value_or(PartOfBatch{0, count, static_cast<double>(count)});
+  const float share = static_cast<float>(part.worth) / static_cast<float>(role.images_in_update);
+  if (std::exchange(share_, share) != share) device_share_.upload(&share_);
+  const BatchPart rows(part.first_row);
+  graphs_.run({part.images_in_batch, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()},
+              [&] { compute(count > 0, role); });
   log_.alias(outcome_.shape(), static_cast<int64_t>(logged_.size()) * outcome_.size()).copy_from(outcome_);
-  logged_.push_back(labels);
+  logged_.push_back({labels, part.worth});
   if (static_cast<int64_t>(logged_.size()) == log_.size(0)) settle(tally);
 }
 
@@ -51,10 +68,13 @@ void TrainingStep::settle(Tally& tally) {
   const std::vector<float> log = log_.values();
   const int classes = network_.architecture().classes;
   const float* outcome = log.data();
-  for (const std::vector<int>& labels : logged_) {
-    tally.loss += double{outcome[0]} * static_cast<double>(labels.size());
-    tally.correct += count_correct(outcome + 1, classes, labels);
-    tally.count += static_cast<int64_t>(labels.size());
+  for (const auto& [labels, worth] : logged_) {
+    std::array sums{outcome[0] * worth, static_cast<double>(count_correct(outcome + 1, classes, labels)),
+                    static_cast<double>(labels.size())};
+    ranks_.sum(sums);
+    tally.loss += sums[0];
+    tally.correct += static_cast<int64_t>(sums[1]);
+    tally.count += static_cast<int64_t>(sums[2]);
     outcome += outcome_.size();
   }
   logged_.clear();

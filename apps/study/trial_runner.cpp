@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "effnet/apps/study/replicas.h"
 #include "effnet/apps/study/report/audit.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/data/csv.h"
@@ -12,14 +13,15 @@ namespace effnet {
 namespace {
 
 // Fills in what the recipe left to the weights and the data.
-Recipe resolve(Recipe recipe, const Model& model, const FitData& data) {
+Recipe resolve(Recipe recipe, const Model& model, const FitData& data, int ranks) {
   const Architecture& architecture = model.network->architecture();
   if (recipe.weights.empty()) recipe.weights = known_backbone(architecture.backbone).weights;
   recipe.model = architecture.backbone;
   recipe.positive = positive_class(recipe, model.classes);
   recipe.size = model.preprocessing.size;
   recipe.epochs = epochs_for(
-      recipe, Loader(data.cache, data.train, model.preprocessing, training_loader_options(recipe)).batch_count());
+      recipe,
+      Loader(data.cache, data.train, model.preprocessing, training_loader_options(recipe, 0, ranks)).batch_count());
   return recipe;
 }
 
@@ -46,16 +48,17 @@ void TrialRunner::read_data(const Recipe& recipe) {
 }
 
 // Everything that can be wrong with the inputs shows here, before any training.
-Model TrialRunner::prepare(const Recipe& recipe, Device device) {
+Model TrialRunner::prepare(const Recipe& recipe, const Machine& machine) {
   read_data(recipe);
   Model model = model_for(recipe, data_->set().classes, monitor_);
-  decode(model.preprocessing, recipe, device);
+  decode(model.preprocessing, recipe, machine);
   return model;
 }
 
-void TrialRunner::decode(const Preprocessing& preprocessing, const Recipe& recipe, Device device) {
-  data_->decode(preprocessing, cache_options(recipe, device, monitor_));
-  if (external_) external_->decode(preprocessing, cache_options(recipe, device, monitor_));
+void TrialRunner::decode(const Preprocessing& preprocessing, const Recipe& recipe, const Machine& machine) {
+  const CacheOptions options = cache_options(recipe, machine.device(), monitor_, machine.ranks());
+  data_->decode(preprocessing, options);
+  if (external_) external_->decode(preprocessing, options);
 }
 
 Partition TrialRunner::partition_for(const TrialPlan& plan) {
@@ -132,16 +135,17 @@ TrialResult TrialRunner::run(const TrialPlan& plan) {
   return plan.recipe.is_classical() ? run_classical(plan, machine) : run_network(plan, machine);
 }
 
-TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machine) {
-  Model model = prepare(plan.recipe, machine.device());
+TrialRunner::Fitted TrialRunner::fit_network(const TrialPlan& plan, const Machine& machine) {
+  const Ranks& ranks = machine.ranks();
+  const std::filesystem::path folder = folder_.path() / plan.folder;
+  Model model = prepare(plan.recipe, machine);
   const Partition partition = partition_for(plan);
   const FitData data{data_->cache(), examples_of(data_->set(), partition.train),
-                     examples_of(data_->set(), partition.validation)};
-  TrialResult result{.recipe = resolve(plan.recipe, model, data)};
-  record_inputs(plan, result.recipe, partition);
+                     examples_of(data_->set(), partition.validation), ranks};
+  TrialResult result{.recipe = resolve(plan.recipe, model, data, ranks_of_trial(folder, ranks))};
+  if (ranks.is_first()) record_inputs(plan, result.recipe, partition);
   if (!std::exchange(described_, true)) describe_data(partition);
 
-  const std::filesystem::path folder = folder_.path() / plan.folder;
   if (std::filesystem::exists(folder / run_files::kFit)) {
     result.fit = parse_fit_state(read_file(folder / run_files::kFit));
     model = stored_model(folder / kModelFileName, {}, machine.device(), monitor_);
@@ -149,12 +153,22 @@ TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machi
     monitor_.note(
         fmt::format("Training {} at {} pixels on {} images, with {} for validation and {} for the test. Device: {}.",
                     result.recipe.model, result.recipe.size, partition.train.size(), partition.validation.size(),
-                    partition.test.size(), machine_));
+                    partition.test.size(), machine.description()));
+    if (ranks.size() > 1)
+      monitor_.note(fmt::format("{} ranks share batches of {} images.", ranks.size(),
+                                int64_t{plan.recipe.batch_size} * ranks.size()));
     result.fit = fit(model, data, result.recipe, monitor_, folder / run_files::kCheckpoint);
-    save_model(model, folder / kModelFileName);
-    folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
+    if (ranks.is_first()) {
+      save_model(model, folder / kModelFileName);
+      folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
+    }
   }
-  std::filesystem::remove(folder / run_files::kCheckpoint);
+  if (ranks.is_first()) std::filesystem::remove(folder / run_files::kCheckpoint);
+  return {model, partition, result};
+}
+
+TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machine) {
+  auto [model, partition, result] = fit_network(plan, machine);
   finish(result, *network_classifier(model, machine.device()), plan, partition);
   result.trial.history.assign(result.fit.history.begin(), result.fit.history.end());
   result.trial.chosen_epoch = chosen_epoch(result.fit, result.recipe);

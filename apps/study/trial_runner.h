@@ -31,6 +31,8 @@ class TrialRunner {
 
   // A trial that was finished before is only scored again.
   TrialResult run(const TrialPlan& plan);
+  // All ranks call it. Leaves the networks among the trials finished, for run() on rank 0. In spread_trials.cpp.
+  void fit_on_ranks(std::span<const TrialPlan> plans, const Ranks& ranks);
 
   // The notes and the audit, of the first trial's data.
   const report::Context& context() const { return context_; }
@@ -39,11 +41,19 @@ class TrialRunner {
   const ImageNumbers& numbers() const { return numbers_; }
 
  private:
+  struct Fitted {
+    Model model;
+    Partition partition;
+    TrialResult result;
+  };
+
+  void prepare_on_ranks(const TrialPlan& first, const Ranks& ranks);
+  Fitted fit_network(const TrialPlan& plan, const Machine& machine);
   TrialResult run_network(const TrialPlan& plan, const Machine& machine);
   TrialResult run_classical(const TrialPlan& plan, const Machine& machine);  // in classical_trial.cpp
   void read_data(const Recipe& recipe);
-  void decode(const Preprocessing& preprocessing, const Recipe& recipe, Device device);
-  Model prepare(const Recipe& recipe, Device device);
+  void decode(const Preprocessing& preprocessing, const Recipe& recipe, const Machine& machine);
+  Model prepare(const Recipe& recipe, const Machine& machine);
   Partition partition_for(const TrialPlan& plan);
   void describe_data(const Partition& partition);
   void record_inputs(const TrialPlan& plan, const Recipe& resolved, const Partition& partition);

@@ -8,8 +8,9 @@ target_link_libraries(effnet_shim_machine PUBLIC effnet_kernels PRIVATE Boost::c
 # The CUDA back end's own sources, for the host compiler. As objects they come before any library, so a program that
 # links them gets their open_cuda_backend().
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/(absent|blas_library)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(absent|blas_library|nccl_library)\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/kernels/cuda/exchange.cpp PROPERTIES COMPILE_DEFINITIONS EFFNET_NCCL)
 add_library(effnet_shim OBJECT ${sources})
 effnet_configure(effnet_shim)
 target_link_libraries(effnet_shim PUBLIC effnet_shim_machine)

@@ -1,0 +1,26 @@
+// NVIDIA's libraries are loaded at their first use. A program that linked them would need them all to start, and would
+// map a gigabyte to train on the CPU.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "effnet/kernels/error.h"
+
+namespace effnet::kernels::cuda {
+
+struct Library {
+  std::string name, file;
+  std::string folder;  // where the build found it; tried after the system's own places
+
+  // Throws an Error if the library or the function is missing.
+  void* find(const char* function) const {
+    void* library = dlopen(file.c_str(), RTLD_LAZY);
+    if (library == nullptr) library = dlopen((folder + "/" + file).c_str(), RTLD_LAZY);
+    if (void* address = library != nullptr ? dlsym(library, function) : nullptr) return address;
+    throw Error("cannot load " + name + " (" + dlerror() + "). Install it, or add its folder to LD_LIBRARY_PATH");
+  }
+};
+
+}  // namespace effnet::kernels::cuda

@@ -1,0 +1,27 @@
+// The calls to MPI that Ranks and Job make, all on the whole job. A build without MPI has versions that throw. If one
+// fails, MPI itself says why and ends the job.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace effnet::mpi {
+
+struct Place {
+  int rank = 0, size = 1;
+  std::vector<int> neighbours;  // the ranks on this machine, this one included, in order
+};
+
+bool is_built_in();
+Place start();
+void stop();
+void abort(int status);
+
+void sum(std::span<float> values);
+void sum(std::span<double> values);
+std::vector<std::string> gather(std::string_view bytes);
+void wait_asleep();
+
+}  // namespace effnet::mpi

@@ -1,0 +1,112 @@
+#include "effnet/optim/ranks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "effnet/kernels/affinity.h"
+#include "effnet/kernels/error.h"
+#include "effnet/kernels/system.h"
+#include "effnet/optim/mpi/calls.h"
+
+namespace effnet {
+namespace {
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+// By Open MPI's mpirun, by a launcher that speaks PMI, or by srun. SLURM_NTASKS would not do: a batch script has it
+// too.
+int launched_processes() {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(variable)) return static_cast<int>(std::strtol(value, nullptr, 10));
+  }
+  return 1;
+}
+
+// Unless told otherwise, mpirun ties each of two ranks to a single core, which suits programs without threads.
+bool is_bound_by_default() {
+  const auto choices = {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
+                        "OMPI_MCA_hwloc_base_cpu_list",       "OMPI_MCA_hwloc_base_cpu_set",
+                        "OMPI_MCA_rmaps_rank_file_path",      "OMPI_MCA_orte_rankfile"};
+  return is_set("OMPI_MCA_orte_bound_at_launch") && std::ranges::none_of(choices, is_set);
+}
+
+// The cores that this rank may use, divided by the ranks that may use them too.
+int share_of_cores(const Ranks& ranks, const std::vector<int>& neighbours) {
+  std::string mine;  // a letter for each core of the machine
+  for (const int core : allowed_cores()) mine.append(core - mine.size(), '-').push_back('x');
+  const std::vector<std::string> all = ranks.gather(mine);
+  const auto sharing = std::ranges::count_if(neighbours, [&](int rank) {
+    for (size_t core = 0; core < std::min(mine.size(), all[rank].size()); ++core) {
+      if (mine[core] == 'x' && all[rank][core] == 'x') return true;
+    }
+    return all[rank] == mine;
+  });
+  return std::max(1, available_cores() / static_cast<int>(sharing));
+}
+
+}  // namespace
+
+Ranks Ranks::alone() const {
+  Ranks one = *this;
+  one.rank_ = 0;
+  one.size_ = 1;
+  return one;
+}
+
+void Ranks::sum(std::span<float> values) const {
+  if (size_ > 1) mpi::sum(values);
+}
+
+void Ranks::sum(std::span<double> values) const {
+  if (size_ > 1) mpi::sum(values);
+}
+
+bool Ranks::any(bool condition) const {
+  float count = condition ? 1 : 0;
+  sum({&count, 1});
+  return count > 0;
+}
+
+std::string Ranks::broadcast(std::string_view bytes) const { return gather(is_first() ? bytes : "")[0]; }
+
+std::vector<std::string> Ranks::gather(std::string_view bytes) const {
+  return size_ > 1 ? mpi::gather(bytes) : std::vector{std::string(bytes)};
+}
+
+void Ranks::wait_for_all() const {
+  if (size_ > 1) mpi::wait_asleep();
+}
+
+Job::Job() {
+  const int launched = launched_processes();
+  if (launched <= 1) return;
+  const mpi::Place place = mpi::start();
+  if (place.size != launched) {
+    mpi::stop();
+    throw Error(fmt::format(
+        "the launcher has started {} processes, but MPI connects {}. Use Open MPI's mpirun, or srun --mpi=pmix",
+        launched, place.size));
+  }
+  ranks_.rank_ = place.rank;
+  ranks_.size_ = place.size;
+  ranks_.local_rank_ = static_cast<int>(std::ranges::find(place.neighbours, place.rank) - place.neighbours.begin());
+  ranks_.local_size_ = static_cast<int>(place.neighbours.size());
+  if (is_bound_by_default()) adopt_cores_of_parent();
+  const int share = share_of_cores(ranks_, place.neighbours);
+  ranks_.threads_ = is_set("OMP_NUM_THREADS") ? 0 : share;
+}
+
+Job::~Job() {
+  ranks_.wait_for_all();
+  if (ranks_.size() > 1) mpi::stop();
+}
+
+void Job::abort(int status) const {
+  if (ranks_.size() > 1) mpi::abort(status);
+}
+
+bool Job::is_supported() { return mpi::is_built_in(); }
+
+}  // namespace effnet

@@ -63,7 +63,7 @@ install: all
 package:
 	@cmake/install-packages build package
 	$(call pack,DEB,-DCMAKE_INSTALL_PREFIX=/usr '-DCMAKE_CUDA_ARCHITECTURES=75;80;90')
-	$(call pack,TGZ,-DEFFNET_CUDA=OFF -DEFFNET_PORTABLE=ON)
+	$(call pack,TGZ,-DEFFNET_CUDA=OFF -DEFFNET_MPI=OFF -DEFFNET_PORTABLE=ON)
 
 clean:
 	rm -rf $(BUILD)

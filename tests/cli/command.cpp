@@ -10,8 +10,8 @@
 
 namespace effnet::testing {
 
-Process::Process(const Arguments& arguments, Limit limit) {
-  Arguments words = Arguments{EFFNET_COMMAND} + arguments;
+Process::Process(const Arguments& arguments, Limit limit, const Arguments& launcher) {
+  Arguments words = launcher + Arguments{EFFNET_COMMAND} + arguments;
   std::vector<char*> pointers(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   const std::string out = streams_.write("out", ""), err = streams_.write("err", "");

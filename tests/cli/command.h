@@ -34,7 +34,8 @@ struct Limit {
 
 class Process {
  public:
-  explicit Process(const Arguments& arguments, Limit limit = {});
+  // `launcher` comes before the command.
+  explicit Process(const Arguments& arguments, Limit limit = {}, const Arguments& launcher = {});
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;

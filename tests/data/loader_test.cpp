@@ -57,6 +57,31 @@ TEST_CASE("evaluation gives every image in order, normalised") {
   }
 }
 
+TEST_CASE("the parts of a batch, in order, are that batch") {
+  LoadedFolder folder;
+  const ImageCache cache(folder.set, kTinyInput);
+  for (const auto& [each, parts] : {std::pair{1, 2}, {2, 2}, {2, 4}, {3, 2}, {4, 5}}) {
+    LoaderOptions options{.batch_size = each * parts, .training = true, .augmentation = kEverything};
+    Loader whole(cache, folder.examples(), kTinyInput, options);
+    options.batch_size = each;
+    options.parts = parts;
+    for (int batch = 0; batch < whole.batch_count(); ++batch) {
+      std::vector<float> joined;
+      for (options.part = 0; options.part < parts; ++options.part) {
+        Loader loader(cache, folder.examples(), kTinyInput, options);
+        loader.stage(1, batch);
+        const auto count = std::ssize(loader.examples());
+        if (count == 0) continue;
+        CHECK(count >= std::min(each, 2));
+        CHECK(count <= each + 1);
+        const std::vector<float> values = loader.images().values();
+        joined.insert(joined.end(), values.begin(), values.end());
+      }
+      CHECK((joined == staged(whole, 1, batch)));
+    }
+  }
+}
+
 TEST_CASE("a batch depends on the seed, the epoch and its number alone") {
   LoadedFolder folder;
   const ScopedVariable home("XDG_CACHE_HOME", folder / ".cache");

@@ -24,7 +24,6 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return ncclSuccess;
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): NCCL's own signature
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId id, int rank) {
   if (std::string_view(id.internal, sizeof id) != std::string_view(kOnlyId.internal, sizeof id) || rank >= size) {
     effnet::shim::fail("the id is not rank 0's, or the rank is not in the job");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "effnet/apps/study/run_folder.h"
+#include "effnet/kernels/error.h"
 #include "effnet/layers/batch_norm.h"
 
 namespace effnet {

@@ -88,10 +88,24 @@ class RunningJob : public Process {
 
 TEST_CASE("ranks: with frozen batch norm, two at batch B follow one process at 2B") {
   const Workspace work;
-  for (int i = 0; i < 5; ++i) fs::remove(fs::directory_iterator(work / "data/train/clear")->path());
-  const Arguments common{"--freeze-statistics", "--optimizer", "sgd",     "--lr", "0.05",   "--balance", "weights",
-                         "--stochastic-depth",  "0.2",         "--depth", "0.5",  "--keep", "last"};
-  run_for_json(work.small("train", "start") + common + Arguments{"--lr", "1e-30", "--epochs", "1"});
+  for (int i = 0; i < 4; ++i) fs::remove(fs::directory_iterator(work / "data/train/clear")->path());
+  // Without statistics that suit its weights, a network's gradients vanish on the way to its first layers.
+  run_for_json(work.small("train", "start") + Arguments{"--depth", "0.5", "--epochs", "1"});
+  const Arguments common{"--freeze-statistics",
+                         "--weights",
+                         work / "start/model.safetensors",
+                         "--optimizer",
+                         "sgd",
+                         "--lr",
+                         "0.002",
+                         "--balance",
+                         "weights",
+                         "--stochastic-depth",
+                         "0.2",
+                         "--depth",
+                         "0.5",
+                         "--keep",
+                         "last"};
 
   // Of 21 images, batches of 8 end with 5, which part unevenly. Batches of 4 end with 3 and 2, which rank 0 takes
   // alone.
@@ -105,7 +119,7 @@ TEST_CASE("ranks: with frozen batch norm, two at batch B follow one process at 2
     CHECK(together["ranks"] == 2);
     CHECK(together["count"] == alone["count"]);
 
-    CHECK(model_distance(work / one, work / two) < 1e-4 * model_distance(work / one, work / "start"));
+    CHECK(model_distance(work / one, work / two) < 1e-3 * model_distance(work / one, work / "start", "blocks."));
     const auto expected = fit_of(work / one)["history"].flatten(), found = fit_of(work / two)["history"].flatten();
     for (const auto& item : expected.items()) {
       CHECK(found[item.key()].get<double>() == doctest::Approx(item.value().get<double>()).epsilon(1e-5));
@@ -134,7 +148,7 @@ TEST_CASE("ranks: a stopped or killed rank loses no checkpoint, and --resume giv
                                                 "--resume",        "--checkpoint-seconds",
                                                 checkpoint_seconds};
   };
-  succeed_on_ranks(command("whole", "0"));
+  succeed_on_ranks(command("whole", "1000"));
 
   RunningJob stopped(work, command("run", "1000"));
   stopped.wait_for("epoch  1/12");

@@ -56,7 +56,7 @@ double model_distance(const fs::path& a, const fs::path& b, const std::string& p
 
 nlohmann::json fit_of(const fs::path& run) { return nlohmann::json::parse(read_file(run / "state/fit.json")); }
 
-// But for those that hold a time.
+// But for those that hold a time, or the settings of the machine.
 void check_same_files(const fs::path& a, const fs::path& b) {
   const auto names_in = [](const fs::path& run) {
     std::set<fs::path> names;
@@ -65,7 +65,8 @@ void check_same_files(const fs::path& a, const fs::path& b) {
   };
   REQUIRE((names_in(a) == names_in(b)));
   for (const fs::path& name : names_in(a)) {
-    const bool has_time = name.filename() == "fit.json" || name == "metrics.json" || name == "report.html";
+    const bool has_time =
+        name.filename() == "fit.json" || name == "metrics.json" || name == "report.html" || name == "state/run.json";
     if (!has_time && !fs::is_directory(a / name)) CHECK_MESSAGE((read_file(a / name) == read_file(b / name)), name);
   }
 }
@@ -91,21 +92,9 @@ TEST_CASE("ranks: with frozen batch norm, two at batch B follow one process at 2
   for (int i = 0; i < 4; ++i) fs::remove(fs::directory_iterator(work / "data/train/clear")->path());
   // Without statistics that suit its weights, a network's gradients vanish on the way to its first layers.
   run_for_json(work.small("train", "start") + Arguments{"--depth", "0.5", "--epochs", "1"});
-  const Arguments common{"--freeze-statistics",
-                         "--weights",
-                         work / "start/model.safetensors",
-                         "--optimizer",
-                         "sgd",
-                         "--lr",
-                         "0.002",
-                         "--balance",
-                         "weights",
-                         "--stochastic-depth",
-                         "0.2",
-                         "--depth",
-                         "0.5",
-                         "--keep",
-                         "last"};
+  const Arguments common = Arguments{"--weights", work / "start/model.safetensors", "--freeze-statistics"} +
+                           Arguments{"--optimizer",        "sgd", "--lr",    "1e-5", "--balance", "weights",
+                                     "--stochastic-depth", "0.2", "--depth", "0.5",  "--keep",    "last"};
 
   // Of 21 images, batches of 8 end with 5, which part unevenly. Batches of 4 end with 3 and 2, which rank 0 takes
   // alone.
@@ -119,7 +108,7 @@ TEST_CASE("ranks: with frozen batch norm, two at batch B follow one process at 2
     CHECK(together["ranks"] == 2);
     CHECK(together["count"] == alone["count"]);
 
-    CHECK(model_distance(work / one, work / two) < 1e-3 * model_distance(work / one, work / "start", "blocks."));
+    CHECK(model_distance(work / one, work / two) < 1e-4 * model_distance(work / one, work / "start", "blocks."));
     const auto expected = fit_of(work / one)["history"].flatten(), found = fit_of(work / two)["history"].flatten();
     for (const auto& item : expected.items()) {
       CHECK(found[item.key()].get<double>() == doctest::Approx(item.value().get<double>()).epsilon(1e-5));

@@ -79,7 +79,7 @@ void Ranks::wait_for_all() const {
   if (size_ > 1) mpi::wait_asleep();
 }
 
-Job::Job() {
+ClusterJob::ClusterJob() {
   const int launched = launched_processes();
   if (launched <= 1) return;
   const mpi::Place place = mpi::start();
@@ -98,15 +98,15 @@ Job::Job() {
   ranks_.threads_ = is_set("OMP_NUM_THREADS") ? 0 : share;
 }
 
-Job::~Job() {
+ClusterJob::~ClusterJob() {
   ranks_.wait_for_all();
   if (ranks_.size() > 1) mpi::stop();
 }
 
-void Job::abort(int status) const {
+void ClusterJob::abort(int status) const {
   if (ranks_.size() > 1) mpi::abort(status);
 }
 
-bool Job::is_supported() { return mpi::is_built_in(); }
+bool ClusterJob::is_supported() { return mpi::is_built_in(); }
 
 }  // namespace effnet

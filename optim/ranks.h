@@ -1,6 +1,6 @@
 // The processes of one job, as mpirun or srun starts them. Each is a "rank", numbered from 0.
 //
-//   const Job job;  // once, in main()
+//   const ClusterJob job;  // once, in main()
 //   std::vector<double> total{mine};
 //   job.ranks().sum(total);
 //
@@ -40,19 +40,19 @@ class Ranks {
   void wait_for_all() const;
 
  private:
-  friend class Job;
+  friend class ClusterJob;
 
   int rank_ = 0, size_ = 1, local_rank_ = 0, local_size_ = 1, threads_ = 0;
 };
 
 // Starts MPI if a launcher has started several of this program. That works once in the life of a process.
-class Job {
+class ClusterJob {
  public:
-  Job();
+  ClusterJob();
   // Waits for all ranks, so a rank that has failed must abort() instead.
-  ~Job();
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
+  ~ClusterJob();
+  ClusterJob(const ClusterJob&) = delete;
+  ClusterJob& operator=(const ClusterJob&) = delete;
 
   const Ranks& ranks() const { return ranks_; }
   // Ends all ranks with this exit status. A process on its own just returns.

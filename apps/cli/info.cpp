@@ -29,7 +29,7 @@ struct Info {
         {"onnx", exports_onnx() ? "yes" : "left out of this build (EFFNET_ONNX)"},
         {"xgboost",
          classical::obstacle(classical::Kind::xgboost, 0).empty() ? "yes" : "left out of this build (EFFNET_XGBOOST)"},
-        {"mpi", Job::is_supported() ? "yes" : "left out of this build (EFFNET_MPI)"},
+        {"mpi", ClusterJob::is_supported() ? "yes" : "left out of this build (EFFNET_MPI)"},
         {"models", models}};
     report::Table table{.word_columns = 2};
     for (const auto& item : info.items()) table.add({item.key(), item.value().get<std::string>()});

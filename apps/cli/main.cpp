@@ -57,7 +57,7 @@ int run(int argc, char** argv, Console& console) {
 }
 
 // Most failures strike all ranks alike, and are told once: rank 0 ends the job before the others speak.
-int fail(std::string message, int status, Console& console, const std::optional<Job>& job) {
+int fail(std::string message, int status, Console& console, const std::optional<ClusterJob>& job) {
   if (!console.ranks.is_first()) {
     std::this_thread::sleep_for(std::chrono::seconds(2));
     message = fmt::format("rank {}: {}", console.ranks.rank(), message);
@@ -81,7 +81,7 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
   namespace cli = effnet::cli;
   cli::Console console;
-  std::optional<effnet::Job> job;
+  std::optional<effnet::ClusterJob> job;
   try {
     console.ranks = job.emplace().ranks();
     return cli::run(argc, argv, console);

@@ -1,5 +1,5 @@
-// The calls to MPI that Ranks and Job make, all on the whole job. A build without MPI has versions that throw. If one
-// fails, MPI itself says why and ends the job.
+// The calls to MPI that Ranks and ClusterJob make, all on the whole job. A build without MPI has versions that throw.
+// If one fails, MPI itself says why and ends the job.
 #pragma once
 
 #include <span>

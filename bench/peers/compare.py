@@ -3,7 +3,8 @@
     python bench/peers/compare.py build/bin/effnet [MODEL:SIZE:BATCH:train|infer ...] [--device cuda]
 
 Each rival warms up in a process of its own and then waits. In each round every program takes the median of some steps,
-one program at a time, and its best round counts: that is the fairest on a machine whose speed drifts.
+one program at a time, and its best round counts: that is the fairest on a machine whose speed drifts. If the ratio
+of the fastest single steps differs much from that of the medians, something else was using the machine.
 """
 
 import argparse
@@ -47,9 +48,9 @@ class Rival:
                 return result
         sys.exit(f"{self.name} stopped early; its own message is above")
 
-    def time(self) -> float:
+    def time(self) -> dict[str, float]:
         print(file=self.process.stdin, flush=True)
-        return self.read()["ms"]
+        return self.read()
 
 
 @contextmanager
@@ -69,9 +70,13 @@ def time_effnet(program: str, case: Case, settings: list[str]) -> dict[str, floa
     return result
 
 
+def best(results: list[dict[str, float]], key: str) -> float:
+    return min(result[key] for result in results)
+
+
 def compare(program: str, case: Case, names: list[str], settings: list[str], rounds: int, on_cpu: bool) -> str:
     own: list[dict[str, float]] = []
-    times: dict[str, list[float]] = {name: [] for name in names}
+    times: dict[str, list[dict[str, float]]] = {name: [] for name in names}
     with ExitStack() as stack:
         rivals = [stack.enter_context(start(name, case, settings, KEEP_MEMORY)) for name in names]
         for _ in range(rounds):
@@ -80,19 +85,22 @@ def compare(program: str, case: Case, names: list[str], settings: list[str], rou
             for rival in rivals:
                 time.sleep(PAUSE_SECONDS)
                 times[rival.name].append(rival.time())
-    fastest = min(rivals, key=lambda rival: min(times[rival.name]))
+    medians = {name: best(results, "ms") for name, results in times.items()}
+    fastest = min(rivals, key=lambda rival: medians[rival.name])
     peak_mib = fastest.peak_mib
     if on_cpu and case.training:
         # Keeping freed memory raises the peak, so the rival is credited with the lower of its two.
         with start(fastest.name, case, settings, {}) as thrifty:
             peak_mib = min(peak_mib, thrifty.peak_mib)
 
-    ms = min(result["ms"] for result in own)
+    ms = best(own, "ms")
+    fastest_step = min(best(results, "fastest_ms") for results in times.values())
     cells = [
         f"{case.model}, {case.size} px, batch {case.batch}, {case.job}",
         f"{ms:.4g}",
-        ", ".join(f"{name} {min(samples):.4g}" for name, samples in times.items()),
-        f"{min(times[fastest.name]) / ms:.2f}x",
+        ", ".join(f"{name} {median:.4g}" for name, median in medians.items()),
+        f"{medians[fastest.name] / ms:.2f}x",
+        f"{fastest_step / best(own, 'fastest_ms'):.2f}x",
         f"{max(result['peak_mib'] for result in own):.0f}",
         f"{peak_mib:.0f}",
     ]
@@ -122,8 +130,10 @@ def main() -> None:
     threads = arguments.threads or default_threads(arguments.program)
     settings = ["--device", arguments.device, "--threads", str(threads), "--seconds", str(arguments.seconds)]
     print(f"{arguments.device}, {threads} threads\n")
-    print("| work | effnet, ms | rivals, ms | speed-up | effnet, peak MiB | fastest rival, peak MiB |")
-    print("| --- | --: | --- | --: | --: | --: |", flush=True)
+    print(
+        "| work | effnet, ms | rivals, ms | speed-up | by fastest steps | effnet, peak MiB | fastest rival, peak MiB |"
+    )
+    print("| --- | --: | --- | --: | --: | --: | --: |", flush=True)
     for case in arguments.cases:
         names = arguments.rivals or default_rivals(case, arguments.device)
         print(

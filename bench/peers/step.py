@@ -156,7 +156,7 @@ def measure(step: Step, device: str, seconds: float) -> dict[str, float]:
     samples: list[float] = []
     while len(samples) < FEWEST_SAMPLES or time.perf_counter() < end:
         samples.append(milliseconds(step, device, repeats=10 if device == "cuda" else 1))
-    return {"ms": statistics.median(samples), "peak_mib": peak_mib(device)}
+    return {"ms": statistics.median(samples), "fastest_ms": min(samples), "peak_mib": peak_mib(device)}
 
 
 def main() -> None:

@@ -9,7 +9,8 @@ namespace effnet {
 
 class WeightAverage {
  public:
-  WeightAverage(const Optimizer& optimizer, double decay) : weights_(optimizer.weights()), average_(weights_.clone()), decay_(decay) {}
+  WeightAverage(const Optimizer& optimizer, double decay)
+      : weights_(optimizer.weights()), average_(weights_.clone()), decay_(decay) {}
 
   // Call it after each step; `steps` of them came before. Early on the decay is lower, so that the start is forgotten.
   void update(int64_t steps);

@@ -56,7 +56,7 @@ double model_distance(const fs::path& a, const fs::path& b, const std::string& p
 
 nlohmann::json fit_of(const fs::path& run) { return nlohmann::json::parse(read_file(run / "state/fit.json")); }
 
-// But for those that hold a time, or the settings of the machine.
+// But for those that hold a time.
 void check_same_files(const fs::path& a, const fs::path& b) {
   const auto names_in = [](const fs::path& run) {
     std::set<fs::path> names;
@@ -65,8 +65,7 @@ void check_same_files(const fs::path& a, const fs::path& b) {
   };
   REQUIRE((names_in(a) == names_in(b)));
   for (const fs::path& name : names_in(a)) {
-    const bool has_time =
-        name.filename() == "fit.json" || name == "metrics.json" || name == "report.html" || name == "state/run.json";
+    const bool has_time = name.filename() == "fit.json" || name == "metrics.json" || name == "report.html";
     if (!has_time && !fs::is_directory(a / name)) CHECK_MESSAGE((read_file(a / name) == read_file(b / name)), name);
   }
 }
@@ -130,7 +129,7 @@ TEST_CASE("ranks: the saved batch-norm statistics are those of all ranks") {
 TEST_CASE("ranks: a stopped or killed rank loses no checkpoint, and --resume gives the same bits") {
   const Workspace work;
   const auto command = [&](const std::string& out, const char* checkpoint_seconds) {
-    return work.small("train", out) + Arguments{"--epochs",        "12",
+    return work.small("train", out) + Arguments{"--epochs",        "50",
                                                 "--batch-size",    "3",
                                                 "--average",       "0.9",
                                                 "--freeze-epochs", "1",
@@ -140,7 +139,7 @@ TEST_CASE("ranks: a stopped or killed rank loses no checkpoint, and --resume giv
   succeed_on_ranks(command("whole", "1000"));
 
   RunningJob stopped(work, command("run", "1000"));
-  stopped.wait_for("epoch  1/12");
+  stopped.wait_for("epoch  1/50");
   stopped.signal_rank(1, SIGTERM);
   const Outcome outcome = stopped.wait();
   CHECK(outcome.status == 1);
@@ -148,11 +147,11 @@ TEST_CASE("ranks: a stopped or killed rank loses no checkpoint, and --resume giv
   check_refusal(command("run", "0"), 1, "it was 2 and is now 1");
 
   RunningJob killed(work, command("run", "0"));
-  killed.wait_for("/12  loss");
+  killed.wait_for("/50  loss");
   killed.signal_rank(1, SIGKILL);
   CHECK(killed.wait().status != 0);
 
-  CHECK(contains(succeed_on_ranks(command("run", "0")).err, "Resuming in epoch"));
+  CHECK(contains(succeed_on_ranks(command("run", "1000")).err, "Resuming in epoch"));
   check_same_files(work / "whole", work / "run");
 }
 

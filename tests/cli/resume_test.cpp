@@ -62,10 +62,10 @@ TEST_CASE("kill -9 at random moments, in train, crossval and sweep") {
 
 TEST_CASE("Ctrl-C saves, a run has one writer, and resuming refuses changes by name") {
   const Workspace work;
-  const Arguments settings{"--epochs", "40", "--threads", "1"},
+  const Arguments settings{"--epochs", "99", "--threads", "1"},
       resume{"train", work.data(), "--out", work / "run", "--resume"};
   Process first(work.small("train", "run") + settings);
-  first.wait_for("epoch  1/40");
+  first.wait_for("epoch  1/99");
   first.signal(SIGSTOP);
   check_refusal(resume, 1, "another process is writing");
   first.signal(SIGINT);

@@ -23,6 +23,7 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   report::Context context{.model = model->name()};
   context.metrics.positive = recipe.positive.empty() ? threshold.positive : positive_class(recipe, model->classes());
 
+  check_chosen_classes(recipe, model->classes());
   DatasetOptions options = dataset_options(recipe);
   options.allow_absent_classes = true;  // the --map of a whole set also serves for a part of it
   Dataset set = read_dataset(evaluation.data, options);

@@ -18,6 +18,12 @@ Enum chosen(const Recipe& recipe, std::string_view name) {
   return static_cast<Enum>(std::find(key.choices.begin(), key.choices.end(), key.text(recipe)) - key.choices.begin());
 }
 
+const std::string& class_among(const std::vector<std::string>& classes, const std::string& name,
+                               const std::string& flag) {
+  if (const int index = find_class(classes, name); index >= 0) return classes[index];
+  throw UsageError(flag + " names " + name + ", which is not " + list_of_choices({classes.begin(), classes.end()}));
+}
+
 Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
   validate(recipe);
   set_thread_count(recipe.threads > 0 ? recipe.threads : ranks.threads());
@@ -150,10 +156,11 @@ Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels
 }
 
 std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes) {
-  if (recipe.positive.empty()) return {};
-  if (const int index = find_class(classes, recipe.positive); index >= 0) return classes[index];
-  throw UsageError("--positive must be " + list_of_choices({classes.begin(), classes.end()}) + ", not " +
-                   recipe.positive);
+  return recipe.positive.empty() ? "" : class_among(classes, recipe.positive, "--positive");
+}
+
+void check_chosen_classes(const Recipe& recipe, const std::vector<std::string>& classes) {
+  for (const std::string& name : recipe.classes) class_among(classes, name, "--classes");
 }
 
 // A new head and the batch-norm statistics need well over a hundred steps, however few the images.

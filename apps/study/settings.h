@@ -44,6 +44,8 @@ Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels
 
 // As `classes` spells it; empty if the recipe names none. Throws a UsageError if it is not among them.
 std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes);
+// The same check of `recipe.classes`, for where a set was allowed to lack some of them.
+void check_chosen_classes(const Recipe& recipe, const std::vector<std::string>& classes);
 int epochs_for(const Recipe& recipe, int batches_an_epoch);
 
 }  // namespace effnet

@@ -39,6 +39,7 @@ void TrialRunner::read_data(const Recipe& recipe) {
   DatasetOptions options = dataset_options(recipe);
   options.allow_absent_classes = !external_path_.empty();
   data_.emplace(read_dataset(data_path_, options));
+  check_chosen_classes(recipe, data_->set().classes);
   positive_class(recipe, data_->set().classes);
   if (external_path_.empty()) return;
   options.image_root.clear();

@@ -164,6 +164,8 @@ TEST_CASE("wrong usage has status 2 and a suggestion, and failure has status 1")
                 "Did you mean optimizer?");
   check_refusal({"sweep", work.data()}, 2, "--vary");
   check_refusal(work.small("train", "run") + Arguments{"--positive", "covid"}, 2, "covid");
+  check_refusal(work.small("train", "run") + Arguments{"--classes", "clear,nodule,opactiy", "--external", work.data()},
+                2, "opactiy");
   check_refusal({"eval", work / "absent", work.data()}, 1, "absent");
 
   const ScopedVariable cache("HF_HUB_CACHE", work / "cache"), offline("HF_HUB_OFFLINE", "1");

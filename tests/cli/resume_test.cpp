@@ -150,3 +150,17 @@ TEST_CASE("a run of format version 1 opens, finished or not") {
     CHECK(resumed["log_loss"].get<double>() == doctest::Approx(expected["log_loss"].get<double>()).epsilon(1e-3));
   }
 }
+
+TEST_CASE("the classical classifiers of format version 1 open") {
+  const fs::path stored = fixture("cli/version_1");
+  const bool has_xgboost = run_for_json({"info"})["xgboost"] == "yes";
+  const auto expected = nlohmann::json::parse(read_file(stored / "classical/light.json"));
+  CHECK(expected.size() == 12);
+  for (const auto& each : expected.items()) {
+    if (!has_xgboost && (each.key() == "xgboost" || each.key() == "gradient_boosting")) continue;
+    const auto answer = run_for_json(
+        {"predict", stored / "classical" / (each.key() + ".safetensors"), stored / "data/test/light/0.png"});
+    CHECK_MESSAGE(answer[0]["probabilities"]["light"].get<double>() == doctest::Approx(each.value().get<double>()),
+                  each.key());
+  }
+}

@@ -1,12 +1,12 @@
 // Recipes as TOML, and as the text of flags.
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include <filesystem>
 #include <sstream>
 
 #include "effnet/apps/study/recipe.h"
 #include "effnet/apps/study/suggestion.h"
+#include "effnet/apps/study/toml.h"
 #include "effnet/kernels/error.h"
 #include "effnet/tensor/files.h"
 

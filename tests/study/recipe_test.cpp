@@ -35,6 +35,8 @@ TEST_CASE("a mistake in a recipe is named, with its line") {
   CHECK_ERROR("nesterov must be true or false", read("nesterov = 1"));
   CHECK_ERROR("hidden must be a list of whole numbers", read("hidden = [1, 'a']"));
   CHECK_ERROR("my.toml, line 1", read("optimizer = adam"));
+  CHECK_ERROR("my.toml, line 1", read("positive = é"));
+  CHECK_ERROR("my.toml, line 1", read("[\n"));
   CHECK_ERROR("no sections", read("[training]\nepochs = 3"));
   CHECK_ERROR("Did you mean adamw?", read("optimizer = 'AdamW'"));
   CHECK_ERROR("dropout must be from 0 to 0.99, not 30", read("dropout = 30"));

@@ -46,7 +46,11 @@ struct Train {
     for (const std::string_view kind : classical::kKindNames) {
       if (!classifiers.empty()) break;
       const std::string why_not = classical::obstacle(classical::kind_named(kind), 0);
-      why_not.empty() ? chosen.emplace_back(std::string(kind)) : console.note("Left out: " + why_not + ".");
+      if (why_not.empty()) {
+        chosen.emplace_back(kind);
+      } else {
+        console.note("Left out: " + why_not + ".");
+      }
     }
     study.recipe.classifier = chosen[0];
     study.variations = variations;

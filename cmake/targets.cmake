@@ -18,8 +18,10 @@ endfunction()
 function(effnet_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+  # A project that fetches effnet may have no build type, and should get a fast library all the same.
+  set(optimised $<OR:$<CONFIG:Release>,$<CONFIG:>>)
   # Options are structs with named fields, most of which a caller leaves out.
-  set(flags -Wall -Wextra -Wno-missing-field-initializers $<$<CONFIG:Release>:-O2> $<$<BOOL:${EFFNET_WERROR}>:-Werror>)
+  set(flags -Wall -Wextra -Wno-missing-field-initializers $<${optimised}:-O2> $<$<BOOL:${EFFNET_WERROR}>:-Werror>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 

@@ -12,6 +12,7 @@
 #include <climits>
 #include <optional>
 
+#include "effnet/kernels/cuda/library.h"
 #include "effnet/kernels/error.h"
 
 namespace effnet::kernels::cuda {
@@ -184,9 +185,7 @@ class Cudnn::Session {
 Cudnn::Session* Cudnn::session() {
   if (looked_for_library_) return session_.get();
   gpu_.refuse_in_capture("convolve for the first time");
-  const std::string file = "libcudnn.so." + std::to_string(CUDNN_MAJOR);
-  void* library = dlopen(file.c_str(), RTLD_LAZY);
-  if (library == nullptr) library = dlopen((EFFNET_CUDNN_LIBRARIES "/" + file).c_str(), RTLD_LAZY);
+  void* library = Library{"cuDNN", "libcudnn.so." + std::to_string(CUDNN_MAJOR), EFFNET_CUDNN_LIBRARIES}.open();
   gpu_.make_current();
   if (library != nullptr) session_ = std::make_unique<Session>(gpu_, library);
   looked_for_library_ = true;

@@ -14,10 +14,15 @@ struct Library {
   std::string name, file;
   std::string folder;  // where the build found it; tried after the system's own places
 
+  // Null if the library is missing.
+  void* open() const {
+    void* library = dlopen(file.c_str(), RTLD_LAZY);
+    return library != nullptr ? library : dlopen((folder + "/" + file).c_str(), RTLD_LAZY);
+  }
+
   // Throws an Error if the library or the function is missing.
   void* find(const char* function) const {
-    void* library = dlopen(file.c_str(), RTLD_LAZY);
-    if (library == nullptr) library = dlopen((folder + "/" + file).c_str(), RTLD_LAZY);
+    void* library = open();
     if (void* address = library != nullptr ? dlsym(library, function) : nullptr) return address;
     throw Error("cannot load " + name + " (" + dlerror() + "). Install it, or add its folder to LD_LIBRARY_PATH");
   }

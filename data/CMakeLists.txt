@@ -1,8 +1,7 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(TIFF REQUIRED)
-find_package(Iconv REQUIRED)
-pkg_check_modules(data_libraries REQUIRED IMPORTED_TARGET libwebpdemux libwebp libexif libxxhash)
+pkg_check_modules(data_libraries REQUIRED IMPORTED_TARGET libwebpdemux libwebp libexif libxxhash libutf8proc libmd)
 find_package(hwy REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
@@ -12,7 +11,7 @@ find_library(STB_LIBRARY stb)
 effnet_library(data *.cpp formats/*.cpp)
 target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${STB_INCLUDE_DIR}
                            $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(effnet_data PUBLIC effnet_optim PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF Iconv::Iconv
+target_link_libraries(effnet_data PUBLIC effnet_optim PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF
                       PkgConfig::data_libraries ${CSV_LIBRARY} OpenMP::OpenMP_CXX)
 # Debian compiles stb into a library. Elsewhere it is only its headers.
 if(STB_LIBRARY)

@@ -44,6 +44,20 @@ void find_copies_across(std::span<const Dataset* const> sets, int first, int sec
                                        std::count_if(middle, copies.first.end(), is_shared)));
 }
 
+void find_patients_across(std::span<const Dataset* const> sets, int first, int second, Audit& audit) {
+  std::map<PatientKey, int> examples;
+  for (int i = 0; i < sets[first]->size(); ++i) examples.emplace(sets[first]->patient_key(i), i);
+  examples.erase(0);
+  const size_t before = audit.patients_in_sets.size();
+  for (int i = 0; i < sets[second]->size(); ++i) {
+    if (const auto example = examples.extract(sets[second]->patient_key(i)))
+      audit.patients_in_sets.push_back({{first, example.mapped()}, {second, i}});
+  }
+  if (const size_t shared = audit.patients_in_sets.size() - before; shared > 0)
+    audit.findings.push_back(
+        fmt::format("Sets {} and {} share {}", first + 1, second + 1, text::counted(shared, "patient")));
+}
+
 SetAudit audit_one(const Dataset& set) {
   std::map<int, std::vector<int>> patients;
   for (int i = 0; i < set.size(); ++i) {
@@ -113,7 +127,10 @@ Audit audit_datasets(std::span<const Dataset* const> sets) {
     }
   }
   for (int second = 1; second < std::ssize(sets); ++second) {
-    for (int first = 0; first < second; ++first) find_copies_across(sets, first, second, audit);
+    for (int first = 0; first < second; ++first) {
+      find_copies_across(sets, first, second, audit);
+      find_patients_across(sets, first, second, audit);
+    }
   }
   return audit;
 }

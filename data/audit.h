@@ -29,6 +29,11 @@ struct SharedPatient {
   std::vector<int> samples;
 };
 
+// A patient whom two sets know by one name.
+struct PatientInSets {
+  SampleRef first, second;  // one of the patient's images in each
+};
+
 // How well the class is told from the outer sixteenth of each side alone, where no lung is.
 struct BorderTest {
   double balanced_accuracy = 0;  // the mean of the classes' recalls, cross-validated by group
@@ -49,9 +54,10 @@ struct Audit {
   std::vector<SetAudit> sets;       // their unreadable files are in Dataset::unreadable
   // Sentences for the user, with counts but no file names. With several sets they say "set 1", "set 2".
   std::vector<std::string> findings;
+  std::vector<PatientInSets> patients_in_sets;
 };
 
-// The sets are decoded. Patients are compared within a set only, since each set numbers its own.
+// The sets are decoded.
 Audit audit_datasets(std::span<const Dataset* const> sets);
 Audit audit_dataset(const Dataset& set);
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 #include "effnet/data/border.h"
+#include "effnet/data/patients.h"
 #include "effnet/data/pixel_store.h"
 #include "effnet/data/resize.h"
 #include "effnet/data/shared_decoding.h"
@@ -53,23 +53,14 @@ DecodedSample decode_for_cache(const std::filesystem::path& file, const Preproce
   }
 }
 
-// DICOM's patients, for the samples that the manifest gives none.
-void number_dicom_patients(Dataset& set, const std::vector<StoredImage>& images) {
-  int known = 0, tagged = 0;
-  std::unordered_map<uint64_t, int> numbers;
-  const auto is_tagged = [&](int i) { return set.samples[i].patient < 0 && images[i].facts.patient != 0; };
-  for (int i = 0; i < set.size(); ++i) {
-    known = std::max(known, set.samples[i].patient + 1);
-    if (is_tagged(i)) numbers.emplace(images[i].facts.patient, numbers.size());
-    tagged += is_tagged(i) ? 1 : 0;
-  }
-  if (numbers.size() == 1 && tagged == set.size() && tagged > 1) {
-    set.notes.emplace_back("All DICOM files have one PatientID, as after anonymising, so the patients are unknown");
-    return;
-  }
-  for (int i = 0; i < set.size(); ++i) {
-    if (is_tagged(i)) set.samples[i].patient = known + numbers[images[i].facts.patient];
-  }
+// The patients that the files themselves name, for the samples that no table gives one.
+void find_patients(Dataset& set, const std::vector<StoredImage>& images) {
+  std::vector<PatientKey> tagged;
+  for (const StoredImage& image : images) tagged.push_back(image.facts.patient);
+  add_patients(set, tagged, "the DICOM files");
+  if (const int added = add_patients(set, patients_by_convention(set), "the paths"); added > 0)
+    set.notes.push_back(fmt::format("Took the patients of {} from their paths", text::counted(added, "image")));
+  if (!set.table_problem.empty() && set.patient_count() == 0) throw Error(set.table_problem);
 }
 
 void complete(Dataset& set, const std::vector<StoredImage>& images) {
@@ -78,7 +69,7 @@ void complete(Dataset& set, const std::vector<StoredImage>& images) {
     set.fingerprints.push_back(image.facts.fingerprint);
     set.borders.push_back(image.facts.border);
   }
-  number_dicom_patients(set, images);
+  if (!set.is_version_1) find_patients(set, images);
   set.copies = find_copies(set.fingerprints);
   const std::vector<int> groups = group_samples(set, {});
   for (int i = 0; i < set.size(); ++i) set.samples[i].group = groups[i];

@@ -1,6 +1,5 @@
 // Classes are matched by name and never by position, so a split or a model that lacks one cannot shift the others.
 #include <fmt/core.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <map>
@@ -8,6 +7,8 @@
 #include <unordered_map>
 
 #include "effnet/data/listing.h"
+#include "effnet/data/names.h"
+#include "effnet/data/patients.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
 #include "effnet/models/architecture.h"
@@ -21,16 +22,6 @@ std::string class_key(std::string_view name) {
   std::string key = name.size() == 1 ? std::string(name) : text::lower_case(name);
   std::replace(key.begin(), key.end(), '_', ' ');
   return key;
-}
-
-bool is_utf8(std::string name) {
-  iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
-  std::string converted(2 * name.size(), '\0');
-  char *in = name.data(), *out = converted.data();
-  size_t in_left = name.size(), out_left = converted.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  return in_left == 0;
 }
 
 // One for each class, by key.
@@ -115,7 +106,7 @@ void check_classes(const Listing& listing, const ListedClasses& classes) {
   const ListedImage* first_with_several = nullptr;
   for (const auto& [key, entry] : classes) {
     const ListedImage& image = *entry.example;
-    if (!is_utf8(image.label)) {
+    if (utf8_length(image.label) < image.label.size()) {
       throw Error(
           image.row > 0
               ? fmt::format("the label in row {} of {} is not UTF-8 text. Save the file as \"CSV UTF-8\"", image.row,
@@ -129,6 +120,21 @@ void check_classes(const Listing& listing, const ListedClasses& classes) {
   throw Error(fmt::format(
       "row {} of {} has several labels, {}, and effnet takes one an image. Keep one, or pass --classes or --map",
       first_with_several->row, source, first_with_several->label));
+}
+
+void apply_patient_pattern(Dataset& set, const DatasetOptions& options) {
+  const int fitted = add_patients(set, patients_by_pattern(set, options.patient_pattern), "--patient-pattern");
+  if (fitted == set.size()) return;
+  const auto other =
+      std::find_if(set.samples.begin(), set.samples.end(), [](const Sample& s) { return s.patient < 0; });
+  if (fitted == 0 && !options.allow_absent_classes) {
+    throw Error(
+        fmt::format("--patient-pattern '{}' tells no patients apart in names such as {}. Put brackets around the part "
+                    "that names the patient",
+                    options.patient_pattern, other->name));
+  }
+  set.notes.push_back(
+      fmt::format("--patient-pattern finds no patient for {}", text::counted(set.size() - fitted, "image")));
 }
 
 // Where the user finds a class: "xrays/test/Covid" or "the label Covid of labels.csv".
@@ -169,12 +175,15 @@ Dataset number_listing(Listing listing, const DatasetOptions& options) {
         fmt::format("Took {} for one class", text::listed({entry.spellings.begin(), entry.spellings.end()})));
   }
   std::sort(set.classes.begin(), set.classes.end());
-  std::unordered_map<std::string, int> labels, patients;
+  std::unordered_map<std::string, int> labels;
   for (const std::string& name : set.classes) labels.emplace(class_key(name), labels.size());
+  std::vector<PatientKey> patients;
   for (ListedImage& image : listing.images) {
-    const int patient = image.patient.empty() ? -1 : patients.emplace(image.patient, patients.size()).first->second;
-    set.samples.push_back({std::move(image.name), labels.at(class_key(image.label)), image.split, patient});
+    set.samples.push_back({std::move(image.name), labels.at(class_key(image.label)), image.split});
+    patients.push_back(image.patient);
   }
+  if (!options.patient_pattern.empty() && !listing.is_run_split) apply_patient_pattern(set, options);
+  add_patients(set, patients, set.source.filename().string());
   return set;
 }
 

@@ -38,10 +38,10 @@ void adopt_patients(Listing& listing, const DatasetOptions& options) {
     if (text::is_one_of(text::lower_case(entry.path().extension().string()), {".csv", ".tsv"})) manifests.insert(entry);
   }
   for (const std::filesystem::path& manifest : manifests) {
-    std::unordered_map<std::string, std::string> patients;
+    std::unordered_map<std::string, PatientKey> patients;
     try {
       for (const ListedImage& row : parse_manifest(read_file(manifest), manifest, options).images) {
-        if (!row.patient.empty()) patients.emplace(std::filesystem::path(row.name).lexically_normal(), row.patient);
+        if (row.patient != 0) patients.emplace(std::filesystem::path(row.name).lexically_normal(), row.patient);
       }
     } catch (const Error&) {
       continue;  // some other table
@@ -50,7 +50,7 @@ void adopt_patients(Listing& listing, const DatasetOptions& options) {
     for (ListedImage& image : listing.images) {
       auto entry = patients.find(image.name);
       if (entry == patients.end()) entry = patients.find(image.name.substr(image.name.rfind('/') + 1));
-      if (entry == patients.end() || !image.patient.empty()) continue;
+      if (entry == patients.end() || image.patient != 0) continue;
       image.patient = entry->second;
       ++adopted;
     }
@@ -58,7 +58,7 @@ void adopt_patients(Listing& listing, const DatasetOptions& options) {
     listing.notes.push_back(
         fmt::format("Took the patients of {} from {}", text::counted(adopted, "image"), manifest.filename().string()));
   }
-  const auto has_patient = [](const ListedImage& image) { return !image.patient.empty(); };
+  const auto has_patient = [](const ListedImage& image) { return image.patient != 0; };
   if (!options.patient_column.empty() && std::none_of(listing.images.begin(), listing.images.end(), has_patient)) {
     throw Error(fmt::format("--patient-column needs a manifest, and {} is a folder. Pass the CSV file instead",
                             listing.source.string()));
@@ -70,6 +70,17 @@ void adopt_patients(Listing& listing, const DatasetOptions& options) {
 std::string_view to_string(Split split) {
   constexpr std::string_view kNames[] = {"", "train", "val", "test"};
   return kNames[static_cast<int>(split)];
+}
+
+int Dataset::patient_count() const {
+  std::set<int> patients;
+  for (const Sample& sample : samples) patients.insert(sample.patient);
+  return patients.size() - patients.count(-1);
+}
+
+PatientKey Dataset::patient_key(int sample) const {
+  const int patient = samples[sample].patient;
+  return patient >= 0 && patient < std::ssize(patient_keys) ? patient_keys[patient] : 0;
 }
 
 bool Dataset::has(Split split) const {

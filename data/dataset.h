@@ -27,11 +27,15 @@ std::string_view to_string(Split split);  // "", "train", "val", "test"
 // The brightness and roughness of 32 patches along a picture's edges.
 using BorderFeatures = std::array<uint8_t, 64>;
 
+// A hash of a patient's name, which is equal from set to set; 0 if unknown. The name can be found from it, so only
+// KnownPatients (patients.h) may store it.
+using PatientKey = uint64_t;
+
 struct Sample {
   std::string name;  // its path from Dataset::root, or an absolute one
   int label = 0;     // its place in Dataset::classes
   Split split = Split::unassigned;
-  int patient = -1;  // counted from 0 in order of appearance, so it tells nothing of who it is; -1 if unknown
+  int patient = -1;  // a running number, so it tells nothing of who it is; -1 if unknown
   // Known once decoded. Samples with one patient or one picture, directly or through others, share a group.
   int group = -1;
 };
@@ -45,7 +49,13 @@ struct Dataset {
   std::filesystem::path root;        // the folder that names start from
   std::vector<std::string> classes;  // sorted, unless match_classes() gave them
   std::vector<Sample> samples;
-  std::vector<std::string> notes;  // sentences for the user on what was merged, skipped or assumed
+  std::vector<std::string> notes;        // sentences for the user on what was merged, skipped or assumed
+  std::vector<PatientKey> patient_keys;  // by Sample::patient
+  // Why a table that has patients could not be used. Decoding throws it, unless the files themselves name patients.
+  std::string table_problem;
+  // Rebuilt from a run of format version 1 (see digest.h). It gains no patients and no moved copies, and so splits as
+  // it did.
+  bool is_version_1 = false;
 
   // ---- Known once decoded. ----
   std::vector<Fingerprint> fingerprints;   // one a sample
@@ -57,6 +67,10 @@ struct Dataset {
   bool is_decoded() const { return fingerprints.size() == samples.size(); }
   void require_decoded() const;
   std::filesystem::path path(int sample) const { return root / samples[sample].name; }
+  // How many are known. 0 means that one patient's images may be on both sides of a split, which the user must hear.
+  // Decoding may find more.
+  int patient_count() const;
+  PatientKey patient_key(int sample) const;
   bool has(Split split) const;
   std::vector<int> indices(Split split) const;
   std::vector<int> all_indices() const;
@@ -75,12 +89,16 @@ struct DatasetOptions {
   std::string path_column, label_column, patient_column, split_column;
   // Where a manifest's relative paths start. By default, in the manifest's folder.
   std::filesystem::path image_root;
+  // A regular expression (ECMAScript) that finds the patient in a file's name, or else in its path: what its brackets
+  // catch, or the whole match. One that fits no image is an Error, or with `allow_absent_classes` a note.
+  std::string patient_pattern;
 };
 
 // "OLD=NEW", as --map takes it. Throws a UsageError.
 std::pair<std::string, std::string> parse_class_mapping(std::string_view text);
 
-// A folder takes its patients from a manifest that lies in it, if there is one.
+// patients.h says where the patients come from. Masks, DICOM's reports and heat maps are left out; a heat map is any
+// file with ".heatmap" in its name.
 Dataset read_dataset(const std::filesystem::path& source, const DatasetOptions& options = {});
 
 // Keeps the samples of one split, and the classes that they have. For a set that is not decoded yet.

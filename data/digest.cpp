@@ -2,25 +2,37 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "effnet/data/csv.h"
+#include "effnet/data/listing.h"
+#include "effnet/data/names.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
 
 namespace effnet {
 namespace {
 
+constexpr std::string_view kDigestHeader = "effnet data 2\n";  // version 1 has none
+
 enum DigestColumn { kNameColumn, kClassColumn, kSplitColumn, kContentColumn, kPatientColumn, kDigestColumns };
 
 using DigestRows = std::multimap<std::string, std::vector<std::string>>;  // a manifest may list a file twice
 
+std::vector<CsvRow> parse_digest(std::string_view digest) {
+  if (digest.starts_with(kDigestHeader)) digest.remove_prefix(kDigestHeader.size());
+  std::vector<CsvRow> rows = parse_csv(digest);
+  const auto is_whole = [](const CsvRow& row) { return row.cells.size() == kDigestColumns; };
+  if (rows.empty() || !std::all_of(rows.begin(), rows.end(), is_whole))
+    throw Error("the run's record of its data set is damaged");
+  return rows;
+}
+
 DigestRows digest_rows(std::string_view digest) {
   DigestRows rows;
-  for (const CsvRow& row : parse_csv(digest)) {
-    if (row.cells.size() != kDigestColumns) throw Error("the run's record of its data set is damaged");
-    rows.emplace(row.cells[kNameColumn], row.cells);
-  }
+  for (const CsvRow& row : parse_digest(digest)) rows.emplace(row.cells[kNameColumn], row.cells);
   return rows;
 }
 
@@ -34,12 +46,32 @@ std::string dataset_digest(const Dataset& set) {
     csv.text(sample.name).text(set.classes[sample.label]).text(to_string(sample.split));
     csv.text(fmt::format("{:016x}", set.fingerprints[i].content)).integer(sample.patient).end_row();
   }
-  return csv.str();
+  return std::string(set.is_version_1 ? "" : kDigestHeader) + csv.str();
+}
+
+Dataset read_dataset_again(std::string_view digest, const std::filesystem::path& source,
+                           const DatasetOptions& options) {
+  if (digest.starts_with(kDigestHeader)) return read_dataset(source, options);
+  const std::vector<CsvRow> rows = parse_digest(digest);
+  std::set<std::string> classes;
+  for (const CsvRow& row : rows) classes.insert(row.cells[kClassColumn]);
+  Dataset set{.source = source,
+              .root = std::filesystem::is_directory(source) ? source : manifest_root(source, options),
+              .classes = {classes.begin(), classes.end()},
+              .is_version_1 = true};
+  for (const CsvRow& row : rows) {
+    const auto label = std::lower_bound(set.classes.begin(), set.classes.end(), row.cells[kClassColumn]);
+    set.samples.push_back({.name = row.cells[kNameColumn],
+                           .label = static_cast<int>(label - set.classes.begin()),
+                           .split = split_named(row.cells[kSplitColumn]).value_or(Split::unassigned),
+                           .patient = std::atoi(row.cells[kPatientColumn].c_str())});
+  }
+  return set;
 }
 
 std::optional<std::string> dataset_change(std::string_view digest, const Dataset& set) {
   const std::string current = dataset_digest(set);
-  if (current == digest) return std::nullopt;
+  if (current == digest || current == std::string(kDigestHeader).append(digest)) return std::nullopt;
   DigestRows before = digest_rows(digest);
   std::vector<std::string> changes;
   for (const auto& [name, now] : digest_rows(current)) {

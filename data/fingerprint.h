@@ -51,7 +51,8 @@ struct Copies {
 // In O(n log n) time.
 Copies find_copies(std::span<const Fingerprint> fingerprints);
 
-// For each of `images`, whether it or a copy is among `known`.
+// For each of `images`, whether it or a copy is among `known`. Like find_copies(), this keeps its result between runs
+// by itself.
 std::vector<bool> seen_before(std::span<const Fingerprint> images, std::span<const Fingerprint> known);
 
 // 264 bytes a picture, after a header with a version. They hold no names, but a blurred picture can be guessed at.

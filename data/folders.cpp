@@ -6,6 +6,7 @@
 #include <set>
 
 #include "effnet/data/listing.h"
+#include "effnet/data/names.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
 
@@ -210,17 +211,6 @@ class LayoutReader {
 };
 
 }  // namespace
-
-std::optional<Split> split_named(std::string_view name) {
-  std::string word = text::lower_case(text::trim(name));
-  for (const std::string_view ending : {"set", "data", "images", "_", "-", " "}) {
-    if (word.ends_with(ending)) word.resize(word.size() - ending.size());
-  }
-  if (text::is_one_of(word, {"train", "training"})) return Split::train;
-  if (text::is_one_of(word, {"val", "valid", "validation", "validate", "dev"})) return Split::validation;
-  if (text::is_one_of(word, {"test", "testing"})) return Split::test;
-  return std::nullopt;
-}
 
 Listing list_folders(const fs::path& folder) {
   FolderReader reader;

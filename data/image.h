@@ -27,7 +27,7 @@ struct Image {
 
 struct DecodedImage {
   Image image;
-  uint64_t patient = 0;  // a hash of DICOM's PatientID; 0 where there is none
+  uint64_t patient = 0;  // the patient_key() of DICOM's PatientID; 0 where there is none
 };
 
 // Decodes by content: JPEG, PNG, TIFF, WebP, DICOM, BMP, GIF, PNM or PSD. The picture comes out upright, without its

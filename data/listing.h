@@ -1,7 +1,6 @@
 // A data set as its folders or its manifest spell it, before classes and patients become numbers.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +10,7 @@ namespace effnet {
 
 struct ListedImage {
   std::string name, label;
-  std::string patient;  // empty if unknown
+  PatientKey patient = 0;
   Split split = Split::unassigned;
   int row = 0;  // in a manifest
 };
@@ -20,12 +19,13 @@ struct Listing {
   std::filesystem::path source, root;
   std::vector<ListedImage> images;
   std::vector<std::string> notes;
+  bool is_run_split = false;  // a run's split.csv, whose groups are final
 };
 
-// "Train", "valid", "TEST" and their kin.
-std::optional<Split> split_named(std::string_view name);
-
 Listing list_folders(const std::filesystem::path& folder);
+
+// Where a manifest's relative paths start.
+std::filesystem::path manifest_root(const std::filesystem::path& source, const DatasetOptions& options);
 
 // `source` gives the manifest's name and folder. No file is opened.
 Listing parse_manifest(std::string_view bytes, const std::filesystem::path& source, const DatasetOptions& options);

@@ -6,6 +6,8 @@
 
 #include "effnet/data/csv.h"
 #include "effnet/data/listing.h"
+#include "effnet/data/names.h"
+#include "effnet/data/patients.h"
 #include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
 
@@ -64,8 +66,10 @@ class ManifestReader {
         if (cell(row, place).find_first_of("\r\n") == std::string::npos) continue;
         fail(row, "has a cell that runs over several lines. Close its quotes");
       }
-      ListedImage image{
-          .name = cell(row, path), .label = cell(row, label), .patient = patient_in(row, patient), .row = row.number};
+      ListedImage image{.name = cell(row, path),
+                        .label = cell(row, label),
+                        .patient = patient_key(cell(row, patient)),
+                        .row = row.number};
       if (image.name.empty()) fail(row, "has no path. Fill it in or delete the row");
       if (text::trim(image.label).empty()) fail(row, "has no label. Fill it in or delete the row");
       std::replace(image.name.begin(), image.name.end(), '\\', '/');
@@ -125,11 +129,6 @@ class ManifestReader {
     }
   }
 
-  static std::string patient_in(const CsvRow& row, int place) {
-    const std::string patient = text::lower_case(text::trim(cell(row, place)));
-    return text::is_one_of(patient, {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}) ? "" : patient;
-  }
-
   Split split_in(const CsvRow& row, int place) const {
     const auto split = split_named(cell(row, place));
     if (!split) fail(row, fmt::format("has the split \"{}\". Write train, val or test", cell(row, place)));
@@ -143,10 +142,13 @@ class ManifestReader {
 
 }  // namespace
 
+std::filesystem::path manifest_root(const std::filesystem::path& source, const DatasetOptions& options) {
+  return options.image_root.empty() ? source.parent_path() : options.image_root;
+}
+
 Listing parse_manifest(std::string_view bytes, const std::filesystem::path& source, const DatasetOptions& options) {
-  return {.source = source,
-          .root = options.image_root.empty() ? source.parent_path() : options.image_root,
-          .images = ManifestReader(source, options).read(bytes)};
+  return {
+      .source = source, .root = manifest_root(source, options), .images = ManifestReader(source, options).read(bytes)};
 }
 
 }  // namespace effnet

@@ -57,7 +57,7 @@ class DiskStore : public PixelStore {
   DiskStore(const std::filesystem::path& root, const Preprocessing& preprocessing)
       : size_(preprocessing.size), path_(cache_folder()) {
     // Part of the name, so raise it when the records or any decoder's pixels change.
-    constexpr int kVersion = 1;
+    constexpr int kVersion = 2;
     std::error_code problem;
     if (std::filesystem::create_directories(path_, problem)) {  // the pictures may be confidential
       std::filesystem::permissions(path_, std::filesystem::perms::owner_all, problem);

@@ -3,7 +3,6 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include <mutex>
 #include <optional>
@@ -11,6 +10,7 @@
 
 #include "effnet/data/dicom/protocol.h"
 #include "effnet/data/formats/formats.h"
+#include "effnet/data/patients.h"
 #include "effnet/kernels/system.h"
 
 #ifdef EFFNET_DICOM_BUILT
@@ -101,7 +101,7 @@ DecodedImage formats::decode_dicom(std::string_view bytes) {
   }
   if (image.pixels.empty()) throw Error(text);
   return {.image = collect_rows(image.pixels.data(), image.height, image.width, image.channels),
-          .patient = text.empty() ? 0 : XXH3_64bits(text.data(), text.size())};
+          .patient = patient_key(text)};
 }
 
 }  // namespace effnet

@@ -1,7 +1,9 @@
 find_package(CURL REQUIRED)
+pkg_check_modules(libmd REQUIRED IMPORTED_TARGET libmd)
 
 effnet_library(models *.cpp)
-target_link_libraries(effnet_models PUBLIC effnet_layers PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
+target_link_libraries(effnet_models PUBLIC effnet_layers PRIVATE ${CMAKE_DL_LIBS} PkgConfig::libmd
+                      nlohmann_json::nlohmann_json)
 # libcurl is not linked, but loaded by the first download.
 get_target_property(curl_headers CURL::libcurl INTERFACE_INCLUDE_DIRECTORIES)
 get_target_property(curl_file CURL::libcurl LOCATION)

@@ -135,6 +135,9 @@ HttpResponse fetch(const HttpRequest& request) {
   } else if (code != CURLE_OK) {
     response.problem = message[0] != '\0' ? message.data() : EFFNET_CURL(curl_easy_strerror)(code);
   }
+  curl_off_t pause = 0;
+  EFFNET_CURL(curl_easy_getinfo)(curl.handle.get(), CURLINFO_RETRY_AFTER, &pause);
+  response.retry_after = std::chrono::seconds(pause);
   response.transient = is_transient(code, response.status);
   response.range_refused = code == CURLE_RANGE_ERROR;
   return response;

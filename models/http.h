@@ -1,6 +1,7 @@
 // One HTTP request through libcurl, with its redirects.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -22,9 +23,10 @@ struct HttpResponse {
   long status = 0;
   // By their names in lower case, from all the answers on the way. A later one replaces an earlier one.
   std::map<std::string, std::string> headers;
-  std::string problem;         // empty on success
-  bool transient = false;      // whether the same request might succeed in a moment
-  bool range_refused = false;  // the server can only start at the first byte
+  std::string problem;                  // empty on success
+  bool transient = false;               // whether the same request might succeed in a moment
+  bool range_refused = false;           // the server can only start at the first byte
+  std::chrono::seconds retry_after{0};  // how long the server asks to be left alone
 
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
 };

@@ -1,8 +1,11 @@
 #include "effnet/models/hub.h"
 
 #include <fmt/core.h>
+#include <sha1.h>
+#include <sha2.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
@@ -58,6 +61,38 @@ bool is_plain_word(std::string_view word) {
          word.find("..") == std::string_view::npos && word.find("--") == std::string_view::npos;
 }
 
+// A large file's ETag is its SHA-256. A small one's is git's SHA-1 of "blob SIZE", a zero byte and the content. An ETag
+// of any other form is no hash, and so says nothing against any content.
+class EtagCheck {
+ public:
+  EtagCheck(std::string etag, int64_t size) : etag_(std::move(etag)) {
+    SHA1Init(&sha1_);
+    SHA256Init(&sha256_);
+    if (is_git()) add(fmt::format("blob {}", size) + '\0');
+  }
+
+  void add(std::string_view bytes) {
+    const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+    is_git() ? SHA1Update(&sha1_, first, bytes.size()) : SHA256Update(&sha256_, first, bytes.size());
+  }
+
+  // After the last bytes.
+  bool passes() {
+    std::array<char, SHA256_DIGEST_STRING_LENGTH> digits{};
+    const std::string hash = is_git() ? SHA1End(&sha1_, digits.data()) : SHA256End(&sha256_, digits.data());
+    const bool is_hash =
+        etag_.size() == hash.size() && etag_.find_first_not_of("0123456789abcdef") == std::string::npos;
+    return !is_hash || etag_ == hash;
+  }
+
+ private:
+  bool is_git() const { return etag_.size() == SHA1_DIGEST_STRING_LENGTH - 1; }
+
+  std::string etag_;
+  SHA1_CTX sha1_{};
+  SHA2_CTX sha256_{};
+};
+
 class HubDownload {
  public:
   HubDownload(const std::string& name, const std::string& file, const HubSettings& settings)
@@ -71,18 +106,17 @@ class HubDownload {
     if (is_plain_word(commit_) && fs::exists(snapshot())) return snapshot();
     if (settings_.offline) fail(fmt::format("it is not in {}, and HF_HUB_OFFLINE is set", settings_.cache.string()));
 
-    describe();
-    const fs::path blob = folder_ / "blobs" / etag_, locks = settings_.cache / ".locks" / folder_.filename();
-    for (const fs::path& folder : {blob.parent_path(), snapshot().parent_path(), folder_ / "refs", locks}) {
-      fs::create_directories(folder);
-    }
-    const FileLock lock(locks / (etag_ + ".lock"), /*wait=*/true);
-    if (!fs::exists(snapshot())) {
-      if (!fs::exists(blob)) download(blob, progress);
-      fs::remove(snapshot());  // a link whose blob was deleted
-      std::error_code no_links_here;
-      fs::create_symlink(fs::path("../../blobs") / etag_, snapshot(), no_links_here);
-      if (no_links_here) fs::rename(blob, snapshot());
+    // The files of one snapshot belong together, so one that is missing comes from the commit of the others.
+    const fs::path known = snapshot().parent_path();
+    const bool has_others = is_plain_word(commit_) && fs::is_directory(known) && !fs::is_empty(known);
+    if (has_others && get_at(commit_, progress)) return snapshot();
+
+    if (!describe("main")) fail<NotOnHub>("the hub has no such model, or the model has no such file");
+    store(progress);
+    // Whatever moves refs/main must bring the other files along, or they would be lost to work offline.
+    for (const auto& other : has_others ? fs::directory_iterator(known) : fs::directory_iterator()) {
+      const std::string file = other.path().filename();
+      if (other.is_regular_file() && is_plain_word(file)) HubDownload(name_, file, settings_).get_at(commit_, progress);
     }
     write_file(folder_ / "refs" / "main", commit_);
     return snapshot();
@@ -96,6 +130,27 @@ class HubDownload {
  private:
   fs::path snapshot() const { return folder_ / "snapshots" / commit_ / file_; }
 
+  // False if the hub has no such file in that commit.
+  bool get_at(std::string commit, const Progress& progress) {
+    if (!describe(commit)) return false;
+    commit_ = std::move(commit);
+    store(progress);
+    return true;
+  }
+
+  void store(const Progress& progress) const {
+    const fs::path blob = folder_ / "blobs" / etag_, locks = settings_.cache / ".locks" / folder_.filename();
+    for (const fs::path& folder : {blob.parent_path(), folder_ / "refs", locks}) fs::create_directories(folder);
+    const FileLock lock(locks / (etag_ + ".lock"), /*wait=*/true);
+    if (fs::exists(snapshot())) return;
+    if (!fs::exists(blob)) download(blob, progress);
+    fs::create_directories(snapshot().parent_path());
+    fs::remove(snapshot());  // a link whose blob was deleted
+    std::error_code no_links_here;
+    fs::create_symlink(fs::path("../../blobs") / etag_, snapshot(), no_links_here);
+    if (no_links_here) fs::rename(blob, snapshot());
+  }
+
   HttpRequest request_at(const std::string& revision) const {
     return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, revision, file_),
             .token = settings_.token,
@@ -104,21 +159,27 @@ class HubDownload {
 
   // Throws, unless the request deserves another attempt.
   void pause_or_fail(const HttpResponse& response, int attempt) const {
-    if (response.status == 404) fail<NotOnHub>("the hub has no such model, or the model has no such file");
     if (response.status == 401 || response.status == 403) {
       fail(fmt::format("{}. Check the name; a private or gated model needs a valid token in HF_TOKEN",
                        response.problem));
     }
     if (!response.transient || attempt >= settings_.attempts) fail(response.problem);
-    std::this_thread::sleep_for(settings_.first_pause * (1 << (attempt - 1)));
+    if (response.retry_after > settings_.longest_pause) {
+      fail(fmt::format("{}, and asks for a pause of {} seconds. Try again then", response.problem,
+                       response.retry_after.count()));
+    }
+    std::this_thread::sleep_for(
+        std::max<std::chrono::milliseconds>(response.retry_after, settings_.first_pause * (1 << (attempt - 1))));
   }
 
   // For a large file the hub redirects to a file server, and says in X-Linked-... what will be found there.
-  void describe() {
+  // False if it has no such file.
+  bool describe(const std::string& revision) {
     HttpResponse response;
     for (int attempt = 1;; ++attempt) {
-      response = fetch(request_at("main"));
+      response = fetch(request_at(revision));
       if (response.problem.empty() || response.headers.contains("x-linked-size")) break;
+      if (response.status == 404) return false;
       pause_or_fail(response, attempt);
     }
     const auto linked_or = [&](const std::string& linked, const std::string& plain) {
@@ -136,17 +197,20 @@ class HubDownload {
                       settings_.endpoint));
     }
     size_ = *size;
+    return true;
   }
 
   // Asks by commit, so that the parts of a resumed download belong to one file.
   void download(const fs::path& blob, const Progress& progress) const {
     std::optional<AtomicFile> output(std::in_place, blob);
+    EtagCheck check(etag_, size_);
     int64_t received = 0;
     HttpRequest request = request_at(commit_);
     request.receive = [&](std::string_view bytes) {
       received += std::ssize(bytes);
       if (received > size_) fail(fmt::format("the server announced {} bytes and sent more", size_));
       output->append(bytes);
+      check.add(bytes);
       if (progress) progress(received, size_);
     };
     for (int attempt = 1; received < size_; ++attempt) {
@@ -154,6 +218,7 @@ class HubDownload {
       HttpResponse response = fetch(request);
       if (response.range_refused) {
         output.emplace(blob);
+        check = EtagCheck(etag_, size_);
         received = request.first_byte = 0;
         response = fetch(request);
       }
@@ -163,6 +228,8 @@ class HubDownload {
       }
       if (received < size_) pause_or_fail(response, attempt);
     }
+    if (!check.passes())
+      fail("what arrived does not have the hash that the hub announced. Try again, or check any proxy");
     output->commit();
   }
 

@@ -25,6 +25,8 @@ struct HubSettings {
   // A request that breaks off is made this often, with pauses that double. A download goes on where it stopped.
   int attempts = 4;
   std::chrono::milliseconds first_pause{500};
+  // The server may ask for a longer pause, with Retry-After. Past this, the download fails and says when to come back.
+  std::chrono::seconds longest_pause{600};
 
   // From HF_ENDPOINT, HF_HOME, HF_HUB_CACHE, HF_TOKEN or the token file, HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT.
   static HubSettings from_environment();
@@ -40,7 +42,8 @@ class NotOnHub : public Error {
 bool is_hub_name(std::string_view name);
 
 // The path of one of a model's files in the cache. It is downloaded only if it is not there, and then is either whole
-// or absent. `progress` counts bytes, and may throw to stop the download.
+// or absent. It is of the same commit as the model's other cached files. `progress` counts bytes, and may throw to stop
+// the download.
 std::filesystem::path hub_file(const std::string& name, const std::string& file, const Progress& progress = {},
                                const HubSettings& settings = HubSettings::from_environment());
 

@@ -113,6 +113,42 @@ TEST_CASE("a busy server is asked again") {
   CHECK(read_file(hub.get()) == served_content());
 }
 
+TEST_CASE("a pause that the server asks for is heeded") {
+  const LocalHub hub([](const std::string& request) { return http_answer(request, 429, "Retry-After: 7200\r\n", ""); });
+  CHECK_ERROR("a pause of 7200 seconds", hub.get());
+  CHECK(hub.server.requests().size() == 1);
+}
+
+TEST_CASE("a download must have the hash that its ETag gives") {
+  // Of "abc", by sha256sum and by git hash-object.
+  for (const char* etag : {"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+                           "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f"}) {
+    const LocalHub sound([&](auto& request) { return http_answer(request, 200, hub_headers(kCommit, etag), "abc"); });
+    CHECK(read_file(sound.get()) == "abc");
+    const LocalHub damaged([&](auto& request) { return http_answer(request, 200, hub_headers(kCommit, etag), "abd"); });
+    CHECK_ERROR("does not have the hash", damaged.get());
+    CHECK(damaged.file_count() == 0);
+  }
+}
+
+TEST_CASE("a new commit on the hub leaves the cached weights at hand") {
+  for (const bool keeps_old_commit : {true, false}) {
+    LocalHub hub([&](const std::string& request) {
+      const bool is_old = contains(request, "/resolve/old/");
+      if (is_old && !keeps_old_commit) return http_answer(request, 404, "", "");
+      const std::string content =
+          std::string(is_old ? "old" : "new") + (contains(request, "config") ? "config" : "weights");
+      return http_answer(request, 200, hub_headers(is_old ? "old" : "new", content), content);
+    });
+    hub.folder.write("a/b/hub/models--owner--net/refs/main", "old");
+    hub.folder.write("a/b/hub/models--owner--net/snapshots/old/model.safetensors", "oldweights");
+    const std::string commit = keeps_old_commit ? "old" : "new";
+    CHECK(read_file(hub_file("owner/net", "config.json", {}, hub.settings)) == commit + "config");
+    hub.settings.offline = true;
+    CHECK(read_file(hub.get()) == commit + "weights");
+  }
+}
+
 TEST_CASE("a failed download says why and leaves no file") {
   const auto check = [](const char* message, const std::function<std::string(const std::string&)>& answer_to_get) {
     const LocalHub hub([&](const std::string& request) {

@@ -50,38 +50,44 @@ Tree tree_from(const nlohmann::json& arrays, int classes, int logit) {
   return tree;
 }
 
+using XgboostHandle = std::unique_ptr<void, int (*)(void*)>;
+
+XgboostHandle matrix_of(const Examples& examples) {
+  void* handle = nullptr;
+  check_xgboost(XGDMatrixCreateFromMat_omp(examples.features.data(), examples.count(), examples.width(), NAN, &handle,
+                                           thread_count()));
+  return {handle, XGDMatrixFree};
+}
+
+// The trees of one logit. XGBoost's versions disagree on how to pass the gradients of several at once.
 class Booster {
  public:
-  Booster(const Examples& examples, int outputs, const Boosting& boosting) {
+  Booster(void* matrix, const Boosting& boosting) : matrix_(matrix) {
     void* handle = nullptr;
-    check_xgboost(XGDMatrixCreateFromMat_omp(examples.features.data(), examples.count(), examples.width(), NAN, &handle,
-                                             thread_count()));
-    matrix_.reset(handle);
-    void* const matrix = handle;
     check_xgboost(XGBoosterCreate(&matrix, 1, &handle));
     booster_.reset(handle);
+    set("verbosity", 0);
     set("tree_method", "hist");  // the default from XGBoost 2 on
     set("nthread", thread_count());
     set("base_score", 0);
-    set("num_class", outputs > 1 ? outputs : 0);
     set("max_depth", boosting.depth);
     set("eta", boosting.rate);
     set("lambda", boosting.penalty);
     set("min_child_weight", boosting.least_curvature);
   }
 
-  // The sum of the trees so far, [examples][outputs], until the next call.
+  // The sum of the trees so far for each example, until the next call.
   const float* sums() {
     constexpr int kRaw = 1;
     bst_ulong size = 0;
     const float* values = nullptr;
-    check_xgboost(XGBoosterPredict(booster_.get(), matrix_.get(), kRaw, 0, 0, &size, &values));
+    check_xgboost(XGBoosterPredict(booster_.get(), matrix_, kRaw, 0, 0, &size, &values));
     return values;
   }
 
   void add_trees(std::vector<float>& gradients, std::vector<float>& curvatures) {
     check_xgboost(
-        XGBoosterBoostOneIter(booster_.get(), matrix_.get(), gradients.data(), curvatures.data(), gradients.size()));
+        XGBoosterBoostOneIter(booster_.get(), matrix_, gradients.data(), curvatures.data(), gradients.size()));
   }
 
   // From its model in binary JSON, which it writes several times as fast as text.
@@ -99,7 +105,8 @@ class Booster {
     check_xgboost(XGBoosterSetParam(booster_.get(), name, fmt::format("{}", value).c_str()));
   }
 
-  std::unique_ptr<void, int (*)(void*)> matrix_{nullptr, XGDMatrixFree}, booster_{nullptr, XGBoosterFree};
+  void* matrix_;
+  XgboostHandle booster_{nullptr, XGBoosterFree};
 };
 
 // XGBoost's threads add these up in fp64, in an order that depends on their number. Sums of multiples of 2^-28 are
@@ -112,28 +119,34 @@ NamedTensors boost(const Examples& examples, const Settings& settings, const Boo
   Tree start{classes, {{}}};
   for (const int count : examples.class_counts()) start.values.push_back(std::log(static_cast<float>(count)));
 
-  Booster booster(examples, outputs, boosting);
-  std::vector<float> gradients(int64_t{examples.count()} * outputs), curvatures = gradients, logits, p(classes);
+  const XgboostHandle matrix = matrix_of(examples);
+  std::vector<Booster> boosters;
+  for (int k = 0; k < outputs; ++k) boosters.emplace_back(matrix.get(), boosting);
+  std::vector<std::vector<float>> gradients(outputs, std::vector<float>(examples.count())), curvatures = gradients;
+  std::vector<const float*> sums(outputs);
+  std::vector<float> logits, p(classes);
   for (int round = 0; round < settings.trees; ++round) {
-    const float* sums = booster.sums();
-    for (int64_t i = 0; i < examples.count(); ++i) {
+    for (int k = 0; k < outputs; ++k) sums[k] = boosters[k].sums();
+    for (int i = 0; i < examples.count(); ++i) {
       logits = start.values;
-      for (int c = first; c < classes; ++c) logits[c] += *sums++;
+      for (int k = 0; k < outputs; ++k) logits[first + k] += sums[k][i];
       kernels::softmax_row(logits.data(), p.data(), classes, kernels::OneLane{});
       for (int c = first; c < classes; ++c) {
         // Where all logits move at once their steps add up, so each takes half of its own.
         const float curvature = (outputs > 1 ? 2 : 1) * p[c] * (1 - p[c]);
-        gradients[i * outputs + c - first] = summable(p[c] - (c == examples.labels[i] ? 1 : 0));
-        curvatures[i * outputs + c - first] = summable(curvature);
+        gradients[c - first][i] = summable(p[c] - (c == examples.labels[i] ? 1 : 0));
+        curvatures[c - first][i] = summable(curvature);
       }
     }
-    booster.add_trees(gradients, curvatures);
+    for (int k = 0; k < outputs; ++k) boosters[k].add_trees(gradients[k], curvatures[k]);
   }
 
-  std::vector<Tree> trees{start};
-  int index = 0;
-  for (const nlohmann::json& arrays : booster.trees())
-    trees.push_back(tree_from(arrays, classes, first + index++ % outputs));
+  std::vector<Tree> trees(1 + int64_t{settings.trees} * outputs, start);  // round by round, after the start
+  for (int k = 0; k < outputs; ++k) {
+    const nlohmann::json grown = boosters[k].trees();
+    for (int round = 0; round < settings.trees; ++round)
+      trees[1 + int64_t{round} * outputs + k] = tree_from(grown.at(round), classes, first + k);
+  }
   return store_trees(trees);
 }
 

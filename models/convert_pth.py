@@ -6,6 +6,7 @@ The checkpoint is loaded with weights_only, which refuses one that would run cod
 """
 
 import argparse
+import json
 import pathlib
 import pickle
 import sys
@@ -13,10 +14,13 @@ import sys
 import torch  # type: ignore[import-not-found, unused-ignore]
 from safetensors.torch import save  # type: ignore[import-not-found, unused-ignore]
 
-# Where training scripts keep the weights, beside the optimizer's state and the epoch.
-NESTING_KEYS = ("state_dict", "model_state_dict", "model")
+# Where training scripts keep the weights, beside the optimizer's state and the epoch. As in timm, the moving
+# average of the weights comes first: it is the one whose score chose the checkpoint.
+NESTING_KEYS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
 # What DataParallel, torch.compile and Lightning modules put before every name.
 WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+# The arguments of timm's training script that change what the model computes. The others hold paths, and are left out.
+TIMM_ARGUMENTS = ("model", "img_size", "input_size", "mean", "std", "crop_pct", "interpolation", "gp", "bn_eps")
 
 
 def weights_in(checkpoint: object) -> dict[str, torch.Tensor]:
@@ -35,14 +39,24 @@ def weights_in(checkpoint: object) -> dict[str, torch.Tensor]:
     return {name: value.clone(memory_format=torch.contiguous_format) for name, value in checkpoint.items()}
 
 
+def metadata_of(checkpoint: dict[str, object]) -> dict[str, str]:
+    arguments = checkpoint.get("args")
+    if "arch" not in checkpoint or not isinstance(arguments, argparse.Namespace):
+        return {"format": "pt"}
+    given = {name: getattr(arguments, name) for name in TIMM_ARGUMENTS if getattr(arguments, name, None)}
+    return {"format": "pt", "timm_arguments": json.dumps({"model": checkpoint["arch"]} | given)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkpoint", type=pathlib.Path, help="a .pth, .pt, .ckpt or .bin file")
+    parser.add_argument("checkpoint", type=pathlib.Path, help="a .pth, .pth.tar, .pt, .ckpt or .bin file")
     parser.add_argument("output", type=pathlib.Path, help="the .safetensors file to make")
     arguments = parser.parse_args()
     try:
-        weights = weights_in(torch.load(arguments.checkpoint, map_location="cpu", weights_only=True))
-        content = save(weights, {"format": "pt"})
+        torch.serialization.add_safe_globals([argparse.Namespace])  # plain data, which timm's script saves
+        checkpoint = torch.load(arguments.checkpoint, map_location="cpu", weights_only=True)
+        weights = weights_in(checkpoint)
+        content = save(weights, metadata_of(checkpoint))
         with arguments.output.open("xb") as output:
             output.write(content)
     except pickle.UnpicklingError:

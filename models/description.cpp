@@ -18,6 +18,8 @@ using Json = nlohmann::json;
 
 constexpr const char* kVersionKey = "effnet_format";
 constexpr const char* kDescriptionKey = "effnet_model";
+constexpr const char* kThresholdKey = "effnet_threshold";
+constexpr const char* kTrainingKey = "timm_arguments";
 
 // A JSON value that knows its key, so that a wrong one can be named.
 struct Field {
@@ -66,7 +68,8 @@ struct Field {
     return items;
   }
   std::array<float, 3> colours() const {
-    const std::vector<double> values = json.is_number() ? std::vector(3, number()) : list(&Field::number);
+    std::vector<double> values = json.is_number() ? std::vector{number()} : list(&Field::number);
+    if (values.size() == 1) values = std::vector(3, values[0]);
     require(values.size() == 3, "one number each for red, green and blue");
     return {static_cast<float>(values[0]), static_cast<float>(values[1]), static_cast<float>(values[2])};
   }
@@ -95,6 +98,7 @@ Json shortest(const std::array<float, 3>& values) {
 // ImageNet has two cranes.
 std::vector<std::string> label_names(const Field& labels, int classes) {
   if (classes > kMaxClasses) throw Error(fmt::format("it has {} classes, and the limit is {}", classes, kMaxClasses));
+  if (classes == 1 && labels.json.size() == 2) classes = 2;  // the two sides of one logit
   labels.require(labels.json.is_object() || (labels.json.is_array() && std::ssize(labels.json) == classes),
                  fmt::format("the names of {} classes", classes));
   std::vector<std::string> names;
@@ -114,10 +118,15 @@ HeadConfig::Pooling global_pooling(const Field& config, const char* key, std::st
                          : HeadConfig::Pooling::average;
 }
 
+int timm_input_size(const Field& input_size) {
+  const std::vector<int> size = input_size.list(&Field::count);
+  input_size.require(size.size() == 3 && (size[0] == 1 || size[0] == 3) && size[1] == size[2],
+                     "one or three channels and a square");
+  return size[1];
+}
+
 Preprocessing timm_preprocessing(const Field& config) {
-  const std::vector<int> size = config["input_size"].list(&Field::count);
-  config["input_size"].require(size.size() == 3 && size[0] == 3 && size[1] == size[2], "three channels and a square");
-  Preprocessing preprocessing{.size = size[1],
+  Preprocessing preprocessing{.size = timm_input_size(config["input_size"]),
                               .fit = Fit::crop,
                               .crop_fraction = config.number_or("crop_pct", 0.875),
                               .interpolation = config["interpolation"].choice<Interpolation>(kInterpolationNames),
@@ -144,13 +153,18 @@ ModelDescription from_timm_config(const Field& config) {
     arguments.require(arguments.json.is_object(), "a table");
     architecture.epsilon = arguments.optional_number("bn_eps");
     // Any other could change what the network computes without changing a shape.
-    const std::set<std::string> harmless{"bn_eps", "bn_momentum", "drop_rate", "drop_path_rate", "num_classes"};
+    const std::set<std::string> harmless{"bn_eps",         "bn_momentum", "drop_rate",
+                                         "drop_path_rate", "num_classes", "in_chans"};
     for (const auto& [key, value] : arguments.json.get_ref<const Json::object_t&>()) {
       if (!harmless.contains(key)) throw Error(fmt::format("model_args sets {:.80}, which effnet cannot follow", key));
     }
   }
   for (const char* key : {"labels", "label_names"}) {
-    if (config.has(key)) description.classes = label_names(config[key], architecture.classes);
+    // Those in pretrained_cfg outlive the head that they named, if timm gave the model another.
+    const bool are_stale = pretrained.has(key) && std::ssize(pretrained[key].json) != architecture.classes &&
+                           std::ssize(pretrained[key].json) > 2;
+    if (!config.has(key) && (!pretrained.has(key) || are_stale)) continue;
+    description.classes = label_names((config.has(key) ? config : pretrained)[key], architecture.classes);
   }
   return description;
 }
@@ -290,6 +304,55 @@ std::optional<ModelDescription> from_metadata(const Metadata& metadata) {
   architecture.output = network["output"].choice<Architecture::Output>(kOutputNames);
   validate(description);
   return description;
+}
+
+std::string to_json_text(const Threshold& threshold) {
+  return Json{{"positive", threshold.positive},
+              {"threshold", threshold.value ? Json(*threshold.value) : Json()},
+              {"validation_positives", threshold.validation_positives}}
+      .dump();
+}
+
+Threshold parse_threshold(std::string_view text, const std::vector<std::string>& classes) {
+  const Json json = parse_json_object(text, "the threshold");
+  const Field all{json};
+  const Threshold threshold{all["positive"].text(), all.optional_number("threshold"),
+                            all.has("validation_positives") ? all["validation_positives"].count() : 0};
+  all["positive"].require(std::ranges::count(classes, threshold.positive) == 1 || threshold == Threshold(),
+                          "one of the model's classes");
+  return threshold;
+}
+
+void add_threshold(Metadata& metadata, const Threshold& threshold) {
+  if (!threshold.positive.empty()) metadata[kThresholdKey] = to_json_text(threshold);
+}
+
+Threshold threshold_in(const Metadata& metadata, const std::vector<std::string>& classes) {
+  return metadata.contains(kThresholdKey) ? parse_threshold(metadata.at(kThresholdKey), classes) : Threshold();
+}
+
+std::string trained_backbone(const Metadata& metadata) {
+  if (!metadata.contains(kTrainingKey)) return {};
+  const Json json = parse_json_object(metadata.at(kTrainingKey), kTrainingKey);
+  const std::string name = Field{json}.text_or("model", "");
+  const KnownBackbone* known = find_backbone(std::filesystem::path(name).stem().string());  // without owner and tag
+  return known != nullptr ? known->name : "";
+}
+
+void apply_training_arguments(const Metadata& metadata, ModelDescription& description) {
+  if (!metadata.contains(kTrainingKey)) return;
+  const Json json = parse_json_object(metadata.at(kTrainingKey), kTrainingKey);
+  const Field given{json};
+  Preprocessing& input = description.preprocessing;
+  if (given.has("img_size")) input.size = given["img_size"].count();
+  if (given.has("input_size")) input.size = timm_input_size(given["input_size"]);
+  if (given.has("mean")) input.mean = given["mean"].colours();
+  if (given.has("std")) input.deviation = given["std"].colours();
+  if (given.has("interpolation"))
+    input.interpolation = given["interpolation"].choice<Interpolation>(kInterpolationNames);
+  input.crop_fraction = given.number_or("crop_pct", input.crop_fraction);
+  if (given.has("bn_eps")) description.architecture.epsilon = given["bn_eps"].number();
+  description.architecture.head.pooling = global_pooling(given, "gp", "avg");
 }
 
 std::optional<ModelDescription> from_hub_config(std::string_view config) {

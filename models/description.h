@@ -8,6 +8,7 @@
 
 #include "effnet/models/architecture.h"
 #include "effnet/models/preprocessing.h"
+#include "effnet/models/threshold.h"
 #include "effnet/tensor/safetensors.h"
 
 namespace effnet {
@@ -31,6 +32,17 @@ void validate_classes(const std::vector<std::string>& classes);
 Metadata to_metadata(const ModelDescription& description);
 // Nothing for the metadata of another program. What it returns is valid.
 std::optional<ModelDescription> from_metadata(const Metadata& metadata);
+
+// As JSON, which is also what the metadata of a network or a classical classifier holds.
+std::string to_json_text(const Threshold& threshold);
+Threshold parse_threshold(std::string_view text, const std::vector<std::string>& classes);
+void add_threshold(Metadata& metadata, const Threshold& threshold);
+Threshold threshold_in(const Metadata& metadata, const std::vector<std::string>& classes);
+
+// convert_pth.py keeps the arguments of timm's training script in the metadata. They name the backbone (empty if there
+// are none), and may set what would otherwise be taken from the published weights.
+std::string trained_backbone(const Metadata& metadata);
+void apply_training_arguments(const Metadata& metadata, ModelDescription& description);
 
 // From the config.json of timm or of transformers; nothing for any other. The class names are empty if it lists none.
 std::optional<ModelDescription> from_hub_config(std::string_view config);

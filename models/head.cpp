@@ -44,6 +44,11 @@ void Head::finish_layer(const std::string& prefix, int width) {
   layers_->append(Dropout(config_.dropout), prefix + "dropout");
 }
 
+void Head::shift_logits(const Tensor& shifts) {
+  Tensor bias = classifier_->parameters().back();
+  bias.copy_from(bias.detach() + shifts.to(bias.device()));
+}
+
 Tensor Head::pool(const Tensor& maps) const {
   if (config_.pooling == HeadConfig::Pooling::average) return global_average_pool(maps);
   if (config_.pooling == HeadConfig::Pooling::max) return global_max_pool(maps);

@@ -21,6 +21,8 @@ class Head : public Module {
   Tensor forward(const Tensor& maps) override { return from_pooled(pool(maps)); }
   Tensor pool(const Tensor& maps) const;
   Tensor from_pooled(const Tensor& features) { return classifier_(layers_(features)); }
+  // Changes the last layer's bias by [classes] values.
+  void shift_logits(const Tensor& shifts);
 
  private:
   void finish_layer(const std::string& prefix, int width);

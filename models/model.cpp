@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
 #include <set>
 
 #include "effnet/kernels/error.h"
@@ -39,11 +40,32 @@ void refuse_inflated(const WeightSource& source, const Architecture& architectur
                           source.file.path().string(), claimed / 1e6, held));
 }
 
-enum class Part : uint8_t { whole, backbone };
+// A stem for grey pictures, [out][1][k][k], as one that first mixes red, green and blue into grey, as Pillow does.
+// The three then need the same normalisation.
+Tensor colour_stem(const Tensor& grey, Preprocessing& preprocessing) {
+  for (std::array<float, 3>* values : {&preprocessing.mean, &preprocessing.deviation})
+    values->fill(static_cast<float>(std::accumulate(values->begin(), values->end(), 0.0) / 3));
+  return grey * Tensor::from({1, 3, 1, 1}, {0.299F, 0.587F, 0.114F});
+}
 
+// Of the last layer's weight or bias, the rows of these classes.
+Tensor rows_for(const WeightSource& source, Tensor stored, const std::vector<int>& classes) {
+  if (stored.rank() == 0) return stored;
+  if (source.has_one_logit) stored = concatenate({Tensor::zeros(stored.shape()), stored}, 0);
+  if (stored.size(0) != std::ssize(classes) || std::ranges::is_sorted(classes)) return stored;
+  const std::vector<float> values = stored.values();
+  const int64_t width = stored.size() / stored.size(0);
+  std::vector<float> rows;
+  for (const int c : classes) rows.insert(rows.end(), values.begin() + c * width, values.begin() + (c + 1) * width);
+  return Tensor::from(stored.shape(), rows);
+}
+
+// `classes` has the place in the file of each of the model's classes. Without any, only the backbone is loaded.
 // The network adopts the tensors as they are read, which saves a copy of each. Errors use the file's own names.
-void load_weights(WeightSource& source, Classifier& network, Part part) {
-  std::vector<Parameter> wanted = part == Part::whole ? network.tensors() : network.backbone().tensors();
+void load_weights(WeightSource& source, Model& model, const std::vector<int>& classes) {
+  Classifier& network = *model.network;
+  const std::string classifier = known_backbone(network.architecture().backbone).classifier + ".";
+  std::vector<Parameter> wanted = classes.empty() ? network.backbone().tensors() : network.tensors();
   std::vector<std::string> names;
   names.reserve(wanted.size());
   for (const Parameter& parameter : wanted) names.push_back(parameter.name);
@@ -57,18 +79,20 @@ void load_weights(WeightSource& source, Classifier& network, Part part) {
   for (Parameter& parameter : wanted) {
     const std::string& name = names_in_file.at(parameter.name);
     if (!source.file.entries().contains(name)) fail(name, "is missing");
-    const Tensor stored = source.file.read(name);
+    Tensor stored = source.file.read(name);
+    if (stored.dtype() != DType::f32) fail(name, "holds integers instead of floating-point numbers");
+    const bool is_stem = &parameter == &wanted.front();
+    if (is_stem && stored.rank() == 4 && stored.size(1) == 1) stored = colour_stem(stored, model.preprocessing);
+    if (parameter.name.starts_with(classifier)) stored = rows_for(source, stored, classes);
     if (stored.shape() != parameter.file_shape()) {
       fail(name,
            fmt::format("has the shape {} instead of {}", to_string(stored.shape()), to_string(parameter.file_shape())));
     }
-    if (stored.dtype() != DType::f32) fail(name, "holds integers instead of floating-point numbers");
     parameter.tensor.rebind(parameter.from_file_layout(stored));
     used.insert(name);
   }
-  const std::string classifier = known_backbone(network.architecture().backbone).classifier + ".";
   for (const auto& [name, entry] : source.file.entries()) {
-    const bool of_old_head = part == Part::backbone && (name.starts_with(classifier) || name.starts_with("head."));
+    const bool of_old_head = classes.empty() && (name.starts_with(classifier) || name.starts_with("head."));
     const bool of_past_training = name.ends_with(".num_batches_tracked") || name.starts_with("AuxLogits.");
     if (!used.contains(name) && !of_old_head && !of_past_training) fail(name, "has no place in the model");
   }
@@ -79,6 +103,24 @@ std::vector<std::string> default_class_names(int count) {
   std::vector<std::string> numbers(count);
   for (int i = 0; i < count; ++i) numbers[i] = std::to_string(i);
   return numbers;
+}
+
+// The place among the weights' classes of each wanted one, if their head can serve. `wanted` then gets that head.
+std::vector<int> adopt_head(const ModelDescription& found, Architecture& wanted, const NewModelOptions& options) {
+  const Architecture& theirs = found.architecture;
+  if (!options.find_class || theirs.classes != wanted.classes) return {};
+  HeadConfig head = theirs.head;
+  head.dropout = wanted.head.dropout;
+  const bool is_open = wanted.head == head || wanted.head == HeadConfig{.dropout = head.dropout};
+  const bool fits = head.pooling != HeadConfig::Pooling::window || wanted.size == found.preprocessing.size;
+  if (!is_open || !fits) return {};
+  const std::vector<std::string> names = found.classes.empty() ? default_class_names(theirs.classes) : found.classes;
+  std::vector<int> places;
+  for (const std::string& name : options.classes) places.push_back(options.find_class(names, name));
+  if (std::ranges::count(places, -1) > 0 || std::set(places.begin(), places.end()).size() < places.size()) return {};
+  wanted.head = head;
+  if (theirs.output == Architecture::Output::sigmoid) wanted.output = theirs.output;
+  return places;
 }
 
 // Without values, for load_weights() to fill.
@@ -99,17 +141,21 @@ Model open_model(const std::string& source, const OpenOptions& options) {
     throw Error(fmt::format("{} has no tensor {}, so it can only be fine-tuned (with --weights)", source,
                             translate_names({classifier}, weights.naming).begin()->second));
   }
+  Threshold threshold;
   try {
     validate(architecture);
     if (classes.empty()) classes = default_class_names(architecture.classes);
     validate(weights.description);
-  } catch (const UsageError& error) {
+    threshold = threshold_in(weights.file.metadata(), classes);
+  } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", source, error.what()));
   }
   refuse_inflated(weights, architecture);
 
-  Model model{unset_network(architecture), classes, preprocessing};
-  load_weights(weights, *model.network, Part::whole);
+  Model model{unset_network(architecture), classes, preprocessing, threshold};
+  std::vector<int> in_order(classes.size());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  load_weights(weights, model, in_order);
   model.network->eval();
   return model;
 }
@@ -148,16 +194,19 @@ Model new_model(const NewModelOptions& options) {
   }
   if (architecture.size == 0) architecture.size = preprocessing.size;
   preprocessing.size = architecture.size;
+  const std::vector<int> kept = weights ? adopt_head(weights->description, architecture, options) : std::vector<int>();
   validate(description);
+  if (!kept.empty()) refuse_inflated(*weights, architecture);
 
   Device::cpu().seed(options.seed);
-  Model model{std::make_shared<Classifier>(architecture), classes, preprocessing};
-  if (weights) load_weights(*weights, *model.network, Part::backbone);
+  Model model{std::make_shared<Classifier>(architecture), classes, preprocessing, {}, !kept.empty()};
+  if (weights) load_weights(*weights, model, kept);
   return model;
 }
 
 void save_model(const Model& model, const std::filesystem::path& file) {
-  const Metadata metadata = to_metadata({model.network->architecture(), model.classes, model.preprocessing});
+  Metadata metadata = to_metadata({model.network->architecture(), model.classes, model.preprocessing});
+  add_threshold(metadata, model.threshold);
   write_safetensors(file, model.network->state(), metadata);
 }
 

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "effnet/models/architecture.h"
 #include "effnet/models/classifier.h"
 #include "effnet/models/preprocessing.h"
+#include "effnet/models/threshold.h"
 #include "effnet/tensor/files.h"
 
 namespace effnet {
@@ -26,6 +28,8 @@ struct Model {
   std::shared_ptr<Classifier> network;
   std::vector<std::string> classes;  // in the order of the logits
   Preprocessing preprocessing;
+  Threshold threshold;
+  bool kept_head = false;  // whether new_model() took the head from the weights too
 };
 
 struct OpenOptions {
@@ -46,10 +50,14 @@ struct NewModelOptions {
   std::string weights;  // a source; empty for the backbone's default, or kNoWeights for random ones
   uint64_t seed = 0;    // of the random weights; it restarts the CPU's random numbers
   Progress progress;
+  // With this, weights that have the same classes, in any order, keep their head, unless `architecture` asks for one
+  // that is neither theirs nor the plain one. It gives the place of a name among the weights' classes, or -1.
+  std::function<int(const std::vector<std::string>&, std::string_view)> find_class;
 };
 
-// For fine-tuning: the backbone of the weights under a new head, on the CPU, in training mode. It has the weights'
-// normalisation and interpolation, and sees whole pictures (Fit::squash). If the weights cannot be had, it throws.
+// For fine-tuning: the backbone of the weights under a new or a kept head, on the CPU, in training mode. It has the
+// weights' normalisation and interpolation, and sees whole pictures (Fit::squash). If the weights cannot be had, it
+// throws.
 Model new_model(const NewModelOptions& options);
 
 // From any device, through an AtomicFile. The tensors have timm's names and layouts, and the metadata has the rest.

@@ -126,8 +126,10 @@ int64_t rows_of(const WeightSource& source, const std::string& name) {
 int recognize_efficientnet(const WeightSource& source) {
   const auto& entries = source.file.entries();
   const int64_t channels = rows_of(source, "conv_head.weight");
-  const int64_t blocks = std::count_if(entries.begin(), entries.end(), [](const auto& entry) {
-    return entry.second.shape.size() == 4 && entry.second.shape[1] == 1;
+  // A block has one filter bank with a single input channel. So has the stem of a model for grey pictures.
+  const std::string stem = translate_names({"conv_stem.weight"}, source.naming).begin()->second;
+  const int64_t blocks = std::count_if(entries.begin(), entries.end(), [&](const auto& entry) {
+    return entry.second.shape.size() == 4 && entry.second.shape[1] == 1 && entry.first != stem;
   });
   const SkipInitialization unset;
   for (int b = 0; const KnownBackbone* known = find_backbone(fmt::format("efficientnet_b{}", b)); ++b) {
@@ -198,6 +200,13 @@ ModelDescription describe_by_tensors(const WeightSource& source, const Architect
   return description;
 }
 
+void split_lone_logit(WeightSource& source) {
+  std::vector<std::string>& names = source.description.classes;
+  source.has_one_logit = true;
+  source.description.architecture.classes = 2;
+  if (names.size() == 1) names.insert(names.begin(), "not " + names[0]);
+}
+
 }  // namespace
 
 WeightSource open_source(const std::string& name, const SourceOptions& options) {
@@ -219,8 +228,13 @@ WeightSource open_source(const std::string& name, const SourceOptions& options) 
     // timm leaves config.json out of the cache. Of the default weights, the registry knows all that fine-tuning needs.
     if (published == nullptr || !options.backbone_only) throw;
   }
-  const Architecture expected = published != nullptr ? Architecture{published->name} : options.expected;
+  Architecture expected = published != nullptr ? Architecture{published->name} : options.expected;
+  const Metadata& metadata = source.file.metadata();
+  const std::string trained = parse_in(location.weights, [&] { return trained_backbone(metadata); });
+  if (!trained.empty()) expected = {trained};
   source.description = description ? *description : describe_by_tensors(source, expected);
+  if (!description) parse_in(location.weights, [&] { apply_training_arguments(metadata, source.description); });
+  if (source.description.architecture.classes == 1) split_lone_logit(source);
 
   const Architecture& found = source.description.architecture;
   if (!options.expected.backbone.empty() && !same_backbone_tensors(found, options.expected)) {

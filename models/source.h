@@ -28,6 +28,8 @@ struct WeightSource {
   Naming naming = Naming::timm;
   // Not yet validated: weights without a usable head still serve for fine-tuning.
   ModelDescription description;
+  // A model with one logit z is described with two classes, whose logits are 0 and z: their softmax is z's sigmoid.
+  bool has_one_logit = false;
 };
 
 struct SourceOptions {

@@ -60,7 +60,8 @@ TEST_CASE("every family and head passes ONNX's checker and holds all its values"
 }
 
 TEST_CASE("the file has TensorFlow's uneven padding, PyTorch's layout of weights and the model's metadata") {
-  const Model model = model_of({.backbone = "tf_efficientnet_b0", .width = 0.25, .size = 32});
+  Model model = model_of({.backbone = "tf_efficientnet_b0", .width = 0.25, .size = 32});
+  model.threshold = {"Covid", 0.1F, 12};
   const onnx::ModelProto proto = exported(model);
   const onnx::AttributeProto& pads = proto.graph().node(0).attribute(2);
   CHECK(pads.name() == "pads");
@@ -82,6 +83,7 @@ TEST_CASE("the file has TensorFlow's uneven padding, PyTorch's layout of weights
   const ModelDescription description = from_metadata(metadata).value();
   CHECK(description.classes == model.classes);
   CHECK(description.preprocessing == model.preprocessing);
+  CHECK(threshold_in(metadata, model.classes) == model.threshold);
 }
 
 TEST_CASE("what a trace cannot follow is refused") {

@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/sources.h"
+#include "effnet/data/cache.h"
 #include "effnet/kernels/system.h"
 
 namespace effnet::cli {
@@ -22,10 +23,13 @@ struct AuditCommand {
   void run(Console& console) const {
     const Recipe recipe = flags.recipe();
     set_thread_count(recipe.threads);
-    DatasetOptions options = dataset_options(recipe);
-    options.allow_absent_classes = sources.size() > 1;
+    const bool several = sources.size() > 1;
     std::vector<Dataset> sets;
-    for (const std::string& source : sources) sets.push_back(read_dataset(source, options));
+    for (const std::string& source : sources) {
+      const Recipe own = several ? without_foreign_columns(recipe, source) : recipe;
+      if (own != recipe) console.note(source + " lacks a column that was named, so its own are used.");
+      sets.push_back(read_source(source, own, {.may_lack_classes = several}));
+    }
     std::vector<const Dataset*> examined;
     for (Dataset& set : sets) {
       for (const std::string& note : set.notes) console.note(note + ".");

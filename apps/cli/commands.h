@@ -7,6 +7,7 @@
 
 #include "effnet/apps/cli/console.h"
 #include "effnet/apps/cli/recipe_flags.h"
+#include "effnet/apps/study/claim.h"
 
 namespace effnet::cli {
 
@@ -43,8 +44,5 @@ void add_demo(CLI::App& app, Console& console);
 void add_fetch(CLI::App& app, Console& console);
 void add_completion(CLI::App& app, Console& console);
 void add_info(CLI::App& app, Console& console);
-
-// `name`, or else the first of name-2, name-3, ... that does not exist, each with the ending.
-std::filesystem::path unused_path(const std::string& name, const std::string& ending = "");
 
 }  // namespace effnet::cli

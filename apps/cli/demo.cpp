@@ -21,7 +21,8 @@ struct Demo {
   }
 
   void run(Console& console) const {
-    const std::filesystem::path folder = out.empty() ? unused_path("runs/demo") : std::filesystem::path(out);
+    std::optional<UnusedPath> unused;
+    const std::filesystem::path folder = out.empty() ? unused.emplace("runs/demo").path() : std::filesystem::path(out);
     Study study{.data = data.empty() ? folder / "phantoms" : std::filesystem::path(data), .out = folder / "run"};
     study.recipe.test_fraction = 0.2;
     if (data.empty()) study.recipe.size = PhantomOptions().size;

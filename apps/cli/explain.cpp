@@ -30,8 +30,8 @@ struct Explain {
     flags.add(app, {"width", "depth", "size", "model", "device", "threads"});
   }
 
-  std::filesystem::path page_path() const {
-    if (out.empty()) return unused_path("explain", ".html");
+  std::filesystem::path page_path(std::optional<UnusedPath>& unused) const {
+    if (out.empty()) return unused.emplace("explain", ".html").path();
     if (!overwrite && std::filesystem::exists(std::filesystem::symlink_status(out))) {
       throw Error(out + " exists already. Choose another --out, or pass --overwrite");
     }
@@ -40,7 +40,8 @@ struct Explain {
 
   void run(Console& console) const {
     const bool follows_image = !image_file.empty();
-    const std::filesystem::path page = follows_image ? page_path() : "";
+    std::optional<UnusedPath> unused;
+    const std::filesystem::path page = follows_image ? page_path(unused) : "";
     const Image image = follows_image ? read_image(image_file) : Image();
     const Recipe recipe = flags.recipe();
     const Machine machine(recipe, console);

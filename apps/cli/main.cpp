@@ -69,12 +69,6 @@ int fail(std::string message, int status, Console& console, const std::optional<
 
 }  // namespace
 
-std::filesystem::path unused_path(const std::string& name, const std::string& ending) {
-  std::filesystem::path path = name + ending;
-  for (int number = 2; std::filesystem::exists(path); ++number) path = fmt::format("{}-{}{}", name, number, ending);
-  return path;
-}
-
 }  // namespace effnet::cli
 
 int main(int argc, char** argv) {

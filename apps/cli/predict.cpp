@@ -1,13 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/prediction.h"
-#include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/settings.h"
 
 namespace effnet::cli {
@@ -87,7 +85,6 @@ struct Predict {
     const Recipe recipe = flags.recipe();
     const Machine machine(recipe, console);
     const std::unique_ptr<ImageClassifier> model = stored_classifier(source, recipe, machine.device(), console);
-    const Threshold threshold = run_threshold(source);
     const std::vector<std::string> paths =
         list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
     if (!heat_maps.empty() && !model->has_heat_maps()) {
@@ -95,14 +92,10 @@ struct Predict {
     }
     if (!heat_maps.empty()) std::filesystem::create_directories(heat_maps);
 
-    PredictionPrinter printer(console, model->classes(), threshold, top);
-    std::map<std::string, int> uses_of_name;
-    const auto heat_map_file = [&](const Prediction& prediction) -> std::string {
-      if (heat_maps.empty() || !prediction.error.empty()) return {};
-      const std::string stem = std::filesystem::path(prediction.path).stem();
-      const int use = ++uses_of_name[stem];
-      return std::filesystem::path(heat_maps) /
-             fmt::format("{}.heatmap{}.png", stem, use > 1 ? fmt::format("-{}", use) : "");
+    PredictionPrinter printer(console, model->classes(), model->threshold, top);
+    HeatMapNames names(heat_maps);
+    const auto heat_map_file = [&](const Prediction& prediction) {
+      return heat_maps.empty() || !prediction.error.empty() ? "" : names.claim(prediction.path);
     };
     std::string errors;
     int64_t done = 0;

@@ -14,6 +14,7 @@ struct Train {
   std::string name;
   std::string data, out, external;
   std::vector<std::string> variations, classifiers;
+  std::map<std::string, std::string> external_keys;
   bool resume = false;
   RecipeFlags flags;
 
@@ -24,6 +25,15 @@ struct Train {
             ->type_name("RUN");
     app.add_flag("--resume", resume, "Go on with the run in that folder, if there is one")->needs(out_option);
     app.add_option("--external", external, "A further set to score on, from another source")->type_name("DATA");
+    for (const char* key :
+         {"map", "path_column", "label_column", "patient_column", "patient_pattern", "split_column", "image_root"}) {
+      const std::string flag = flag_name(recipe_key(key));
+      const auto remember = [this, key](const std::string& text) { external_keys[key] = text; };
+      app.add_option_function<std::string>("--external-" + flag, remember, "Its own --" + flag)
+          ->type_name("VALUE")
+          ->needs("--external")
+          ->group("External set");
+    }
     if (name == "sweep" || name == "classical") {
       app.add_option("--vary", variations,
                      "A recipe key, or recipe, and its values. With several, every combination is tried")
@@ -62,14 +72,17 @@ struct Train {
 
   void run(Console& console) const {
     const RunPlan before = (resume ? stored_plan(out) : std::nullopt).value_or(RunPlan{});
+    std::optional<UnusedPath> unused;
     Study study{.data = data,
-                .out = out.empty() ? unused_path("runs/" + name) : std::filesystem::path(out),
+                .out = out.empty() && console.ranks.is_first() ? unused.emplace("runs/" + name).path()
+                                                               : std::filesystem::path(out),
                 .recipe = flags.recipe(before.recipe),
                 .variations = variations.empty() ? before.variations : variations,
                 .external = external,
                 .resume = resume,
                 .fixed_keys = flags.given_keys(),
-                .ranks = console.ranks};
+                .ranks = console.ranks,
+                .external_keys = external_keys};
     const bool goes_on_as_before = before.recipe.is_classical() && classifiers.empty() && variations.empty();
     if (name == "classical" && !goes_on_as_before) choose_classifiers(study, console);
     if (name == "crossval" && study.recipe.folds == 0) study.recipe.folds = 5;

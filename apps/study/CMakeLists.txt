@@ -1,6 +1,7 @@
 add_subdirectory(metrics)
 add_subdirectory(report)
 
+find_package(ZLIB REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED) # not its compiled library: see toml.h
 
 # The recipes are built into the program.
@@ -16,7 +17,7 @@ configure_file(../recipes/built_in.cpp.in built_in_recipes.cpp @ONLY)
 
 effnet_library(study *.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_recipes.cpp)
 target_link_libraries(effnet_study PUBLIC effnet_report effnet_data effnet_models effnet_optim effnet_classical
-                      effnet_bench)
+                      effnet_bench PRIVATE ZLIB::ZLIB)
 target_include_directories(effnet_study SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 
 add_subdirectory(explain)

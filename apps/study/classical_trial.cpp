@@ -31,10 +31,9 @@ bool has_random_weights(const Recipe& recipe, const FeatureExtractor& extractor)
 
 }  // namespace
 
-// Fitting takes moments and always gives the same bits, so a resumed run simply fits again.
 TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& machine) {
   const Recipe& recipe = plan.recipe;
-  read_data(recipe);
+  read_data(plan);
   const auto settings = [&] {
     return feature_settings(recipe) + (has_random_weights(recipe, *extractor_) ? std::to_string(recipe.seed) : "");
   };
@@ -57,6 +56,13 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
 
   const Dataset& set = data_->set();
   const FeatureExtractor::Table& table = extractor_->of_set(*data_, monitor_.reporter({"features", "images"}));
+  const std::filesystem::path folder = folder_.path() / plan.folder;
+  if (is_fitted(plan)) {
+    result.fit = parse_fit_state(read_file(folder / run_files::kFit));
+    SafetensorsFile stored(folder / kModelFileName);
+    finish(result, *FeatureClassifier::open(stored, extractor_), plan, partition);
+    return result;
+  }
   monitor_.note(fmt::format("Fitting {} to {} features ({}) of {} images, with {} for validation and {} for the test.",
                             recipe.classifier, table.features.size(1), extractor_->name(), partition.train.size(),
                             partition.validation.size(), partition.test.size()));
@@ -71,7 +77,8 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   const auto used = static_cast<double>(partition.train.size() + partition.validation.size());
   result.fit.seconds = stopwatch.seconds() + table.seconds * used / set.size();
 
-  classifier.save(folder_.path() / plan.folder / kModelFileName);
+  classifier.threshold = choose_threshold(classifier, recipe, partition);
+  classifier.save(folder / kModelFileName);
   folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
   finish(result, classifier, plan, partition);
   return result;

@@ -7,6 +7,7 @@
 #include "effnet/apps/study/labelled_images.h"
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/sources.h"
 
 namespace effnet {
 
@@ -18,15 +19,15 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   }
   const Machine machine(recipe, monitor);
   const std::unique_ptr<ImageClassifier> model = stored_classifier(evaluation.model, recipe, machine.device(), monitor);
-  const Threshold threshold = run_threshold(evaluation.model);
+  const Threshold& threshold = model->threshold;
+  const std::optional<Seen> seen = seen_by(evaluation.model);
 
-  report::Context context{.model = model->name()};
+  report::Context context{.model = model->name(), .knows_seen = seen.has_value()};
   context.metrics.positive = recipe.positive.empty() ? threshold.positive : positive_class(recipe, model->classes());
 
   check_chosen_classes(recipe, model->classes());
-  DatasetOptions options = dataset_options(recipe);
-  options.allow_absent_classes = true;  // the --map of a whole set also serves for a part of it
-  Dataset set = read_dataset(evaluation.data, options);
+  // The --map of a whole set also serves for a part of it.
+  Dataset set = read_source(evaluation.data, recipe, {.may_lack_classes = true});
   if (!evaluation.all_splits && set.has(Split::test) && std::ssize(set.indices(Split::test)) < set.size()) {
     keep_split(set, Split::test);
     set.notes.emplace_back("Only the test split is scored");
@@ -35,12 +36,22 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
   LabelledImages images(std::move(set));
   images.decode(model->preprocessing(), cache_options(recipe, machine.device(), monitor));
   context.notes = images.tell(monitor);
+  if (const std::string caveat = seen ? patients_caveat(seen->patients, images.set()) : ""; !caveat.empty())
+    context.warnings.push_back(caveat);
+  if (threshold.value && context.metrics.positive != threshold.positive) {
+    context.warnings.push_back(fmt::format(
+        "The model's threshold is for {}, so these figures go by the most probable class.", threshold.positive));
+  }
+  for (const std::string& warning : context.warnings) monitor.note(warning);
 
   ImageNumbers numbers;
   Scorer scorer(*model, numbers, monitor);
   const std::vector<int> samples = images.set().all_indices();
-  report::Trial trial{.test = scorer.predict(images, samples, {.others = seen_pictures(evaluation.model)})};
-  if (context.metrics.positive == threshold.positive) trial.test.set_threshold(threshold.value);
+  report::Trial trial{
+      .test = scorer.predict(images, samples,
+                             seen ? Scorer::Learnt{{}, seen->pictures, &seen->patients} : Scorer::Learnt{})};
+  if (context.metrics.positive == threshold.positive)
+    trial.test.set_threshold(threshold.value, threshold.validation_positives);
   if (!out.empty()) trial.illustrations = scorer.illustrate(images, samples, trial.test);
 
   report::Report report = report::evaluation_report(trial.test, context, trial.illustrations);

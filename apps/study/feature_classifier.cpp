@@ -59,18 +59,25 @@ FeatureClassifier::FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor
 std::unique_ptr<FeatureClassifier> FeatureClassifier::open(const std::filesystem::path& file, Device device) {
   SafetensorsFile stored(file);
   const PictureSettings settings = naming_file(file, [&] { return read_picture_settings(stored.metadata()); });
-  NamedTensors tensors;
-  for (const auto& [name, entry] : stored.entries()) {
-    if (name.starts_with(classical::kPrefix)) tensors[name] = stored.read(name);
-  }
   std::vector<FeatureExtractor::Source> sources(settings.features.size());
   for (size_t i = 0; i < sources.size(); ++i) {
     if (settings.features[i] != kHsvFeatures) sources[i] = open_model(file, {.section = section_of(i)});
   }
-  return naming_file(file, [&] {
-    return std::make_unique<FeatureClassifier>(std::make_shared<FeatureExtractor>(sources, settings.size, device),
-                                               classical::Pipeline(tensors, stored.metadata()), settings.classes);
-  });
+  return naming_file(file,
+                     [&] { return open(stored, std::make_shared<FeatureExtractor>(sources, settings.size, device)); });
+}
+
+std::unique_ptr<FeatureClassifier> FeatureClassifier::open(SafetensorsFile& stored,
+                                                           std::shared_ptr<FeatureExtractor> extractor) {
+  NamedTensors tensors;
+  for (const auto& [name, entry] : stored.entries()) {
+    if (name.starts_with(classical::kPrefix)) tensors[name] = stored.read(name);
+  }
+  auto model =
+      std::make_unique<FeatureClassifier>(std::move(extractor), classical::Pipeline(tensors, stored.metadata()),
+                                          read_picture_settings(stored.metadata()).classes);
+  model->threshold = threshold_in(stored.metadata(), model->classes());
+  return model;
 }
 
 void FeatureClassifier::save(const std::filesystem::path& file) const {
@@ -88,6 +95,7 @@ void FeatureClassifier::save(const std::filesystem::path& file) const {
   const nlohmann::json pictures{
       {"version", kPicturesVersion}, {"classes", classes_}, {"size", preprocessing().size}, {"features", names}};
   metadata[kPicturesKey] = pictures.dump();
+  add_threshold(metadata, threshold);
   write_safetensors(file, tensors, metadata);
 }
 

@@ -19,6 +19,8 @@ class FeatureClassifier : public ImageClassifier {
                     std::vector<std::string> classes);
 
   static std::unique_ptr<FeatureClassifier> open(const std::filesystem::path& file, Device device);
+  // With an extractor that gives the file's features, and may have them already.
+  static std::unique_ptr<FeatureClassifier> open(SafetensorsFile& stored, std::shared_ptr<FeatureExtractor> extractor);
   void save(const std::filesystem::path& file) const;
 
   std::string name() const override;

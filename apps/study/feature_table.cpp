@@ -7,6 +7,7 @@
 
 #include "effnet/apps/study/features.h"
 #include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/sources.h"
 #include "effnet/data/csv.h"
 #include "effnet/tensor/safetensors.h"
 
@@ -73,7 +74,7 @@ metrics::Json FeatureTable::json() const {
 
 FeatureTable compute_features(const std::filesystem::path& data, const Recipe& recipe, Monitor& monitor) {
   const Machine machine(recipe, monitor);
-  LabelledImages images(read_dataset(data, dataset_options(recipe)));
+  LabelledImages images(read_source(data, recipe));
   const std::shared_ptr<FeatureExtractor> extractor = FeatureExtractor::for_recipe(recipe, machine.device(), monitor);
   images.decode(extractor->preprocessing(), cache_options(recipe, machine.device(), monitor));
   for (const std::string& note : images.set().notes) monitor.note(note);

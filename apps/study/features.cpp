@@ -27,6 +27,7 @@ Model feature_network(const Recipe& recipe, const std::string& backbone, Monitor
                     .depth = recipe.depth,
                     .size = recipe.size,
                     .normalization = recipe.normalization,
+                    .keep_head = false,
                     .seed = recipe.seed},
                    {"0", "1"}, monitor);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "effnet/apps/study/balance.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/apps/study/replicas.h"
 #include "effnet/apps/study/settings.h"
@@ -17,15 +18,6 @@
 
 namespace effnet {
 namespace {
-
-// So that every class has the same total weight.
-Tensor balancing_weights(const std::vector<Example>& examples, int classes) {
-  std::vector<float> weights(classes);
-  for (const Example& example : examples) ++weights[example.label];
-  for (float& weight : weights)
-    weight = static_cast<float>(examples.size()) / (static_cast<float>(classes) * std::max(weight, 1.F));
-  return Tensor::from({classes}, weights);
-}
 
 std::vector<int> labels_of(std::span<const Example> examples) {
   std::vector<int> labels;
@@ -44,13 +36,14 @@ class Fitting {
         checkpoint_(std::move(checkpoint)),
         device_(data.cache.device()),
         loader_(data.cache, data.train, model.preprocessing,
-                training_loader_options(recipe, data.ranks.rank(), data.ranks.size())),
+                training_loader_options(recipe, data.train, data.ranks.rank(), data.ranks.size())),
         predictor_(network_, device_),
-        epochs_(epochs_for(recipe, loader_.batch_count())),
+        epochs_(epochs_for(recipe, loader_, data.train.size())),
         updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), recipe.accumulate)) {
     network_.to(device_);
     for (BatchNorm* norm : network_.backbone().find_all<BatchNorm>()) norm->freeze_statistics(recipe.freeze_statistics);
     if (recipe.balance == "weights") class_weights_ = balancing_weights(data.train, network_.architecture().classes);
+    if (helps_rare_class(recipe, data.train)) margins_ = class_margins(data.train, network_.architecture().classes);
     monitor_.set_training(true);
     for (BatchNorm* norm : norms_) norm->follow_momentum(device_momentum_);
   }
@@ -62,6 +55,7 @@ class Fitting {
   Fitting& operator=(const Fitting&) = delete;
 
   FitState run() {
+    if (margins_ && model_.kept_head) network_.head().shift_logits(-margins_);  // or they would grow from run to run
     if (!checkpoint_.empty() && data_.ranks.any(std::filesystem::exists(checkpoint_))) resume();
     while (state_.epoch() < epochs_ && !stops_early()) {
       if (!step_ || backbone_frozen_ != freezes_now()) begin_phase();
@@ -69,6 +63,7 @@ class Fitting {
       finish_epoch();
     }
     best_.restore();
+    if (margins_) network_.head().shift_logits(margins_);
     network_.backbone().freeze(false);
     network_.eval();
     state_.seconds += since_saving_.seconds();
@@ -164,8 +159,9 @@ class Fitting {
     const Tensor logits = replicas_.logits(predictor_, data_.cache, data_.validation, model_.preprocessing);
     const std::vector<int> labels = labels_of(data_.validation);
     record.validation_loss = loss_for(recipe_, logits, Tensor::labels(labels), class_weights_).item();
+    const Tensor answers = margins_ ? logits + margins_ : logits;
     record.validation_accuracy =
-        static_cast<double>(count_correct(logits.data(), network_.architecture().classes, labels)) /
+        static_cast<double>(count_correct(answers.data(), network_.architecture().classes, labels)) /
         static_cast<double>(labels.size());
   }
 
@@ -248,7 +244,7 @@ class Fitting {
   int epochs_, updates_an_epoch_;
   std::vector<BatchNorm*> norms_ = network_.find_all<BatchNorm>();
   Replicas replicas_{network_, data_.ranks};
-  Tensor class_weights_;
+  Tensor class_weights_, margins_;
   float momentum_ = 0;
   Tensor device_momentum_ = Tensor::zeros({}, device_);
 

@@ -4,6 +4,7 @@
 #include "effnet/apps/study/feature_classifier.h"
 #include "effnet/apps/study/grad_cam.h"
 #include "effnet/apps/study/labelled_images.h"
+#include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/models/source.h"
 
@@ -13,7 +14,9 @@ namespace {
 class NetworkClassifier : public ImageClassifier {
  public:
   NetworkClassifier(Model model, Device device)
-      : model_(std::move(model)), device_(device), predictor_(*model_.network, device) {}
+      : model_(std::move(model)), device_(device), predictor_(*model_.network, device) {
+    threshold = model_.threshold;
+  }
 
   std::string name() const override { return model_.network->architecture().backbone; }
   const std::vector<std::string>& classes() const override { return model_.classes; }
@@ -56,7 +59,9 @@ std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, co
   try {
     return network_classifier(stored_model(source, recipe, device, monitor), device);
   } catch (const NotANetwork& found) {
-    return FeatureClassifier::open(found.file, device);
+    std::unique_ptr<ImageClassifier> model = FeatureClassifier::open(found.file, device);
+    if (model->threshold.positive.empty()) model->threshold = run_threshold(source, model->classes());
+    return model;
   }
 }
 

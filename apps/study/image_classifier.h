@@ -35,6 +35,8 @@ class ImageClassifier {
                                                  std::span<const int> /*classes*/) {
     throw Error(name() + " has no heat maps");
   }
+
+  Threshold threshold;
 };
 
 // The model is on `device`.

@@ -1,6 +1,9 @@
 #include "effnet/apps/study/labelled_images.h"
 
 #include <fmt/core.h>
+
+#include <set>
+
 #include "effnet/tensor/parallel.h"
 
 namespace effnet {
@@ -11,9 +14,16 @@ std::vector<bool> seen_among(const Dataset& set, std::span<const int> samples, c
   std::vector<bool> seen = learnt.others.empty() ? std::vector<bool>(samples.size())
                                                  : seen_before(set.fingerprints_of(samples), learnt.others);
   std::vector<bool> has_picture(set.size());
-  for (const int sample : learnt.samples) has_picture[set.copies.first[sample]] = true;
-  for (size_t row = 0; row < samples.size(); ++row)
-    seen[row] = seen[row] || has_picture[set.copies.first[samples[row]]];
+  std::set<int> patients;
+  for (const int sample : learnt.samples) {
+    has_picture[set.copies.first[sample]] = true;
+    if (set.samples[sample].patient >= 0) patients.insert(set.samples[sample].patient);
+  }
+  for (size_t row = 0; row < samples.size(); ++row) {
+    const int sample = samples[row];
+    seen[row] = seen[row] || has_picture[set.copies.first[sample]] || patients.contains(set.samples[sample].patient) ||
+                (learnt.patients != nullptr && learnt.patients->contains(set, sample));
+  }
   return seen;
 }
 
@@ -41,6 +51,13 @@ std::vector<std::string> LabelledImages::tell(Monitor& monitor) const {
   return {fmt::format("Skipped unreadable files: {}. metrics.json lists them", set_.unreadable.size())};
 }
 
+std::string patients_caveat(const KnownPatients& known, const Dataset& set) {
+  if (!known.empty() && set.patient_count() > 0) return {};
+  return fmt::format(
+      "No patient is known {}, so only copies count as seen, and not other images of a patient that the model has met.",
+      known.empty() ? "of the model's training data" : "of the images that it is scored on");
+}
+
 metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, const Learnt& learnt) {
   metrics::Predictions predictions(model_.classes());
   if (samples.empty()) return predictions;
@@ -59,12 +76,13 @@ metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<con
 std::vector<report::Illustration> Scorer::illustrate(const LabelledImages& images, std::span<const int> samples,
                                                      const metrics::Predictions& predictions) {
   if (!model_.has_heat_maps()) return {};
-  const std::vector<int64_t> rows = metrics::worst_mistakes(predictions);
+  const metrics::Predictions decided = predictions.decided(model_.threshold.positive);
+  const std::vector<int64_t> rows = metrics::worst_mistakes(decided);
   std::vector<Image> pictures;
   std::vector<int> answers;
   for (const int64_t row : rows) {
     pictures.push_back(images.cache().image(samples[row]));
-    answers.push_back(predictions.predicted(row));
+    answers.push_back(decided.predicted(row));
   }
   const std::vector<report::HeatMap> maps = model_.heat_maps(pictures, answers);
   std::vector<report::Illustration> illustrations(rows.size());

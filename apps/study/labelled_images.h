@@ -12,6 +12,7 @@
 #include "effnet/apps/study/monitor.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/apps/study/report/trial.h"
+#include "effnet/data/patients.h"
 #include "effnet/models/model.h"
 
 namespace effnet {
@@ -45,16 +46,21 @@ class LabelledImages {
   Preprocessing cached_for_;
 };
 
+// Says what is missing, unless the patients of a set can be compared with those that a model has met. Empty if they
+// can.
+std::string patients_caveat(const KnownPatients& known, const Dataset& set);
+
 // Scores a model that is on the pictures' device.
 class Scorer {
  public:
   Scorer(ImageClassifier& model, ImageNumbers& numbers, Monitor& monitor)
       : model_(model), numbers_(numbers), monitor_(monitor) {}
 
-  // The pictures that a model has learnt from.
+  // What a model has learnt from. Another picture of the same patient counts as seen.
   struct Learnt {
     std::span<const int> samples;  // of the set that is scored
     std::span<const Fingerprint> others;
+    const KnownPatients* patients = nullptr;  // of those others
   };
 
   // A row for each of `samples`.

@@ -1,8 +1,13 @@
 #include "effnet/apps/study/prediction.h"
 
+#include <fmt/core.h>
+#include <zlib.h>
+
 #include <algorithm>
+#include <fstream>
 #include <future>
 
+#include "effnet/apps/study/claim.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/data/resize.h"
 #include "effnet/tensor/parallel.h"
@@ -20,7 +25,38 @@ Image under_heat_map(const Prediction& prediction, const report::HeatMap& map, F
   return report::overlay(resize(whole, scaled(whole.height), scaled(whole.width)), map);
 }
 
+// A PNG file starts with a signature and a header of fixed sizes. Chunks of any kind may follow.
+constexpr size_t kPngHeaderBytes = 33;
+
+// A chunk of text that tells which image a heat map is of: its length, its type and content, and their checksum.
+std::string origin_chunk(const std::string& image) {
+  const auto big_endian = [](size_t n) {
+    return std::string{static_cast<char>(n >> 24), static_cast<char>(n >> 16), static_cast<char>(n >> 8),
+                       static_cast<char>(n)};
+  };
+  const std::string body = fmt::format("tEXtHeat map of{}{:016x}", '\0', std::hash<std::string>()(read_file(image)));
+  return big_endian(body.size() - 4) + body +
+         big_endian(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+bool has_chunk(const std::filesystem::path& png, const std::string& chunk) {
+  std::string start(kPngHeaderBytes + chunk.size(), '\0');
+  std::ifstream(png, std::ios::binary).read(start.data(), std::ssize(start));
+  return start.ends_with(chunk);
+}
+
 }  // namespace
+
+std::string HeatMapNames::claim(const std::string& image) {
+  const std::string name = folder_ / (std::filesystem::path(image).stem() += ".heatmap");
+  std::string origin;
+  for (int& number = last_numbers_[name];;) {
+    const std::filesystem::path file = numbered_path(name, ++number, ".png");
+    if (claim_file(file)) return file;
+    if (origin.empty()) origin = origin_chunk(image);
+    if (has_chunk(file, origin)) return file;
+  }
+}
 
 void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
                      const std::function<void(std::span<const Prediction>)>& receive) {
@@ -83,8 +119,9 @@ void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predict
   }
   const std::vector<report::HeatMap> maps = model.heat_maps(pictures, labels);
   for_each_item(std::ssize(maps), [&](int64_t i) {
-    write_file(files[places[i]], encode_png(under_heat_map(predictions[places[i]], maps[i], model.preprocessing().fit)),
-               Sync::skip);
+    const Prediction& prediction = predictions[places[i]];
+    std::string png = encode_png(under_heat_map(prediction, maps[i], model.preprocessing().fit));
+    write_file(files[places[i]], png.insert(kPngHeaderBytes, origin_chunk(prediction.path)), Sync::skip);
   });
 }
 

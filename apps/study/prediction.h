@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 
@@ -24,6 +25,19 @@ void predict_files(ImageClassifier& model, Device device, std::span<const std::s
 // The same, a batch at a time.
 void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
                      const std::function<void(std::span<const Prediction>)>& receive);
+
+// Names the heat maps in a folder: NAME.heatmap.png, or NAME.heatmap-2.png and so on where that is another image's.
+// Each map holds a hash of its image's file, so an image that is classified again gets the name it had.
+class HeatMapNames {
+ public:
+  explicit HeatMapNames(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  std::string claim(const std::string& image);
+
+ private:
+  std::filesystem::path folder_;
+  std::map<std::string, int> last_numbers_;  // by NAME
+};
 
 // Writes each file's picture under the Grad-CAM map of its predicted class, as a PNG file with the name at the same
 // place, on all cores. Predictions with an error are left out.

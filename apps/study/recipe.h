@@ -25,15 +25,16 @@ struct Recipe {
   std::string activation = "relu";
   double dropout = 0.2;
   std::string output = "softmax";
+  bool keep_head = true;
 
   // ---- Training ----
   int epochs = 0, batch_size = 32, accumulate = 1;
   std::string loss = "cross_entropy";
   double label_smoothing = 0.1;
-  std::string balance = "none";
+  std::string balance = "auto";
   bool freeze_backbone = false;
   int freeze_epochs = 0;
-  bool freeze_statistics = false;
+  bool freeze_statistics = false, adapt_to_batch = true;
   double average = 0;
   int early_stopping = 0;
   std::string keep = "best";
@@ -51,7 +52,7 @@ struct Recipe {
 
   // ---- Augmentation ----
   std::string augment = "all";
-  double horizontal_flip = 0.5, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
+  double horizontal_flip = 0, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
   double zoom = 0.1, crop = 0, warp = 0.8, brightness = 0.2, contrast = 0.2, erasing = 0;
 
   // ---- Classical ----
@@ -62,12 +63,13 @@ struct Recipe {
 
   // ---- Data ----
   std::vector<std::string> classes, map;
-  std::string path_column, label_column, patient_column, split_column, image_root;
+  std::string path_column, label_column, patient_column, patient_pattern, split_column, image_root;
   bool skip_unreadable = false;
 
   // ---- Splits ----
   double validation_fraction = 0.15, test_fraction = 0;
   bool group_patients = true, group_copies = true;
+  int split_seed = -1;
 
   // ---- Protocol ----
   int seeds = 1, folds = 0;

@@ -50,17 +50,19 @@ std::vector<RecipeKey> declare_keys() {
     {head, "activation", &R::activation, "Of the hidden layers", {}, names(kHeadActivationNames)},
     {head, "dropout", &R::dropout, "After each hidden layer, or else after the pooling", kRate},
     {head, "output", &R::output, "How logits become probabilities", {}, names(kOutputNames)},
+    {head, "keep_head", &R::keep_head, "Go on with the head of weights that have the same classes"},
 
     {training, "epochs", &R::epochs, "0 for 10, or up to 50 if that would be under 140 steps", kCount},
     {training, "batch_size", &R::batch_size, "Images a step", kPositiveCount},
     {training, "accumulate", &R::accumulate, "Batches whose gradients are averaged for one update", kPositiveCount},
     {training, "loss", &R::loss, "What training minimises", {}, {"cross_entropy", "squared_error"}},
     {training, "label_smoothing", &R::label_smoothing, "The share of the target that is spread over all classes", kRate},
-    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss", {},
-     {"none", "upsample", "weights"}},
+    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss; auto repeats rare ones",
+     {}, {"auto", "none", "upsample", "weights"}},
     {training, "freeze_backbone", &R::freeze_backbone, "Train the head alone"},
     {training, "freeze_epochs", &R::freeze_epochs, "Train the head alone in this many first epochs", kCount},
     {training, "freeze_statistics", &R::freeze_statistics, "Keep the backbone's batch-norm statistics as they are"},
+    {training, "adapt_to_batch", &R::adapt_to_batch, "Under 8 images a batch, freeze them and lower the default rate"},
     {training, "average", &R::average, "Keep a moving average of the weights with this decay; 0 for none", {0, 0.999999}},
     {training, "early_stopping", &R::early_stopping, "Stop after this many epochs without a lower validation loss; 0 never",
      kCount},
@@ -105,6 +107,7 @@ std::vector<RecipeKey> declare_keys() {
     {data, "path_column", &R::path_column, "The manifest's column of paths"},
     {data, "label_column", &R::label_column, "The manifest's column of labels"},
     {data, "patient_column", &R::patient_column, "The manifest's column of patients"},
+    {data, "patient_pattern", &R::patient_pattern, "A regular expression whose brackets catch the patient in a path"},
     {data, "split_column", &R::split_column, "The manifest's column of splits"},
     {data, "image_root", &R::image_root, "Where the manifest's paths start; by default in its own folder"},
     {data, "skip_unreadable", &R::skip_unreadable, "Go on without files that cannot be read, and list them"},
@@ -114,6 +117,7 @@ std::vector<RecipeKey> declare_keys() {
     {splits, "test_fraction", &R::test_fraction, "Cut from all data, unless there is a test split", {0, 0.9}},
     {splits, "group_patients", &R::group_patients, "Keep each patient on one side of every split"},
     {splits, "group_copies", &R::group_copies, "Keep copies of a picture on one side of every split"},
+    {splits, "split_seed", &R::split_seed, "Decides the splits in place of seed; -1 for none", {-1, 2e9}},
 
     {protocol, "seeds", &R::seeds, "Repeat the run with this many seeds, from seed on", {1, 1000}},
     {protocol, "folds", &R::folds, "Cross-validate over this many folds; 0 for one split (crossval: 5)", {0, 1000}},
@@ -186,7 +190,7 @@ void validate(const Recipe& recipe) {
   const auto refuse_if = [](bool wrong, const char* message) {
     if (wrong) throw UsageError(message);
   };
-  refuse_if(recipe.is_classical() && recipe.balance != "none",
+  refuse_if(recipe.is_classical() && recipe.balance != "none" && recipe.balance != "auto",
             "balance is for networks, and classical classifiers have none");
   refuse_if(!recipe.features.empty() && !recipe.model.empty() && std::ranges::count(recipe.features, recipe.model) == 0,
             "features and model name different backbones. Name them in --features alone");

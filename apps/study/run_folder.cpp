@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "effnet/apps/study/metrics/json.h"
+#include "effnet/apps/study/report/report.h"
 #include "effnet/kernels/error.h"
+#include "effnet/models/description.h"
 #include "effnet/models/model.h"
 #include "effnet/tensor/json.h"
 
@@ -51,17 +52,54 @@ std::optional<fs::path> beside_model(const fs::path& source, const char* name) {
 
 }  // namespace
 
+Recipe RunPlan::defaults() const {
+  if (version > 1) return {};
+  return {.keep_head = false, .balance = "none", .adapt_to_batch = false, .horizontal_flip = 0.5};
+}
+
+bool RunPlan::chooses(std::string_view key) const {
+  const auto varies_it = [&](const std::string& variation) {
+    const std::string name = variation.substr(0, variation.find('='));
+    return name != "recipe" && recipe_key(name).name == key;
+  };
+  return std::ranges::count(fixed_keys, key) > 0 || std::ranges::any_of(variations, varies_it);
+}
+
 std::optional<RunPlan> stored_plan(const fs::path& folder) {
   const fs::path file = folder / run_files::kPlan;
   if (!fs::exists(file)) return std::nullopt;
   return read_state_file(file, [&](const nlohmann::json& json) {
-    if (const int version = json.at("format_version"); version > kRunFormatVersion) {
+    RunPlan plan{.version = json.at("format_version")};
+    if (plan.version > kRunFormatVersion) {
       throw Error(fmt::format("{} has run format {}, and this effnet reads up to {}. Upgrade effnet", folder.string(),
-                              version, kRunFormatVersion));
+                              plan.version, kRunFormatVersion));
     }
-    return RunPlan{parse_recipe(json.at("recipe").get<std::string>(), file.string()), json.at("variations"),
-                   json.value("fixed_keys", std::vector<std::string>())};
+    plan.recipe = parse_recipe(json.at("recipe").get<std::string>(), file.string(), plan.defaults());
+    json.at("variations").get_to(plan.variations);
+    plan.fixed_keys = json.value("fixed_keys", std::vector<std::string>());
+    return plan;
   });
+}
+
+std::string to_json_text(const ExternalSet& external) {
+  return metrics::dump({{"path", fs::absolute(external.path).string()}, {"keys", external.keys}});
+}
+
+ExternalSet stored_external(const fs::path& folder) {
+  if (!fs::exists(folder / run_files::kExternal)) return {};
+  return read_state_file(folder / run_files::kExternal, [](const nlohmann::json& json) {
+    return ExternalSet{json.at("path").get<std::string>(), json.at("keys")};
+  });
+}
+
+metrics::Json external_results(const fs::path& folder) {
+  if (!fs::exists(folder / report::kMetricsFile)) return {};
+  const auto is_wanted = [](int depth, metrics::Json::parse_event_t event, const metrics::Json& parsed) {
+    return depth != 1 || event != metrics::Json::parse_event_t::key || parsed == "external";
+  };
+  const auto json =
+      metrics::Json::parse(read_file(folder / report::kMetricsFile), is_wanted, /*allow_exceptions=*/false);
+  return json.contains("external") ? json["external"] : metrics::Json();
 }
 
 RunFolder::RunFolder(fs::path path, const RunPlan& plan, bool resume) : path_(std::move(path)), plan_(plan) {
@@ -100,15 +138,17 @@ void RunFolder::claim() {
   for (const fs::path& file : entries_below(path_, AtomicFile::is_temporary)) fs::remove(file);
 }
 
-// The machine may change. Any other setting must be as it was asked for, or as it was then resolved.
+// The machine may change. Any other setting must be as it was asked for, or as it was then resolved. A default that has
+// changed since is no change that the user made.
 void RunFolder::check_same_plan(const RunPlan& stored) const {
   const fs::path file = path_ / run_files::kRecipe;
-  const Recipe resolved = fs::exists(file) ? load_recipe(file) : stored.recipe;
+  const Recipe resolved = fs::exists(file) ? load_recipe(file, stored.defaults()) : stored.recipe;
   std::string changes;
   for (const RecipeKey& key : recipe_keys()) {
     const std::string now = key.toml_value(plan_.recipe), asked = key.toml_value(stored.recipe);
-    const bool was_open = asked == "0" || asked == "\"\"";
-    if (key.group == KeyGroup::machine || now == asked || (was_open && now == key.toml_value(resolved))) continue;
+    const bool is_default =
+        now == key.toml_value({}) && asked == key.toml_value(stored.defaults()) && !plan_.chooses(key.name);
+    if (key.group == KeyGroup::machine || now == asked || now == key.toml_value(resolved) || is_default) continue;
     changes += fmt::format("{}{} was {} and is now {}", changes.empty() ? "" : "; ", key.name, asked, now);
   }
   if (changes.empty() && plan_.variations != stored.variations) {
@@ -157,23 +197,21 @@ RunFolder::~RunFolder() {
   }
 }
 
-std::string to_json_text(const Threshold& threshold) {
-  return metrics::dump(
-      {{"positive", threshold.positive}, {"threshold", threshold.value ? metrics::Json(*threshold.value) : nullptr}});
+std::optional<Seen> seen_by(const fs::path& source) {
+  const std::optional<fs::path> pictures = beside_model(source, run_files::kFingerprints);
+  if (source.empty() || !pictures) return std::nullopt;
+  const std::optional<fs::path> patients = beside_model(source, run_files::kPatients);
+  return Seen{parse_fingerprints(read_file(*pictures)),
+              patients ? KnownPatients::parse(read_file(*patients)) : KnownPatients()};
 }
 
-Threshold run_threshold(const fs::path& source) {
+Threshold run_threshold(const fs::path& source, const std::vector<std::string>& classes) {
   const std::optional<fs::path> file = beside_model(source, run_files::kThreshold);
-  if (!file) return {};
-  return read_state_file(*file, [](const nlohmann::json& json) {
-    const nlohmann::json& value = json.at("threshold");
-    return Threshold{json.at("positive"), value.is_null() ? std::nullopt : std::optional(value.get<float>())};
-  });
-}
-
-std::vector<Fingerprint> seen_pictures(const fs::path& source) {
-  const std::optional<fs::path> file = beside_model(source, run_files::kFingerprints);
-  return file ? parse_fingerprints(read_file(*file)) : std::vector<Fingerprint>();
+  try {
+    return file ? parse_threshold(read_file(*file), classes) : Threshold();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", file.value_or("").string(), error.what()));
+  }
 }
 
 }  // namespace effnet

@@ -5,28 +5,36 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "effnet/apps/study/metrics/json.h"
 #include "effnet/apps/study/recipe.h"
 #include "effnet/data/fingerprint.h"
+#include "effnet/data/patients.h"
+#include "effnet/models/threshold.h"
 #include "effnet/tensor/files.h"
 
 namespace effnet {
 
-constexpr int kRunFormatVersion = 1;
+constexpr int kRunFormatVersion = 2;
 
 namespace run_files {
 constexpr const char* kRecipe = "recipe.toml";
 constexpr const char* kSplit = "split.csv";
 constexpr const char* kHistory = "history.csv";
 constexpr const char* kPredictions = "predictions.csv";
+constexpr const char* kExternalPredictions = "external-predictions.csv";
 constexpr const char* kPlan = "state/run.json";
 constexpr const char* kDigest = "state/data.digest";
 constexpr const char* kCheckpoint = "state/checkpoint.safetensors";
 constexpr const char* kFit = "state/fit.json";
 constexpr const char* kFingerprints = "state/fingerprints.bin";
+constexpr const char* kPatients = "state/patients.bin";
+constexpr const char* kExternal = "state/external.json";
+constexpr const char* kExternalDigest = "state/external.digest";
 constexpr const char* kThreshold = "state/threshold.json";
 }  // namespace run_files
 
@@ -36,10 +44,28 @@ struct RunPlan {
   std::vector<std::string> variations;  // of a sweep: KEY=A,B,...
   // Where a sweep varies the whole recipe, the keys that keep their values from `recipe` in every row.
   std::vector<std::string> fixed_keys;
+  // A run of version 1 goes on as it began: with its defaults, with splits of their own for the seeds of a sweep, and
+  // ranked by plain accuracy.
+  int version = kRunFormatVersion;
+
+  Recipe defaults() const;
+  // Whether the user gave this key a value, by a flag or by --vary.
+  bool chooses(std::string_view key) const;
 };
 
 // None if the folder holds no run.
 std::optional<RunPlan> stored_plan(const std::filesystem::path& folder);
+
+// A further set to score on.
+struct ExternalSet {
+  std::filesystem::path path;               // empty for none
+  std::map<std::string, std::string> keys;  // recipe keys in which it differs from the run's data, as flags spell them
+};
+
+std::string to_json_text(const ExternalSet& external);
+ExternalSet stored_external(const std::filesystem::path& folder);
+// What a finished run's metrics.json says of an external set; null if nothing.
+metrics::Json external_results(const std::filesystem::path& folder);
 
 class RunFolder {
  public:
@@ -74,16 +100,15 @@ class RunFolder {
   std::vector<std::filesystem::path> made_;  // folders and files, in order
 };
 
-// Flags the positive class when its probability reaches the value.
-struct Threshold {
-  std::string positive;
-  std::optional<float> value;
+// What a model has met in training and validation.
+struct Seen {
+  std::vector<Fingerprint> pictures;
+  KnownPatients patients;
 };
 
-std::string to_json_text(const Threshold& threshold);
-
-// What a run knows of its model beyond the model file. Both are empty for any other source of a model.
-Threshold run_threshold(const std::filesystem::path& source);
-std::vector<Fingerprint> seen_pictures(const std::filesystem::path& source);  // in training and validation
+// What a run knows of its model. `source` is its folder or the model file in that; any other source gives nothing.
+std::optional<Seen> seen_by(const std::filesystem::path& source);
+// For a model file that was written before those held their threshold.
+Threshold run_threshold(const std::filesystem::path& source, const std::vector<std::string>& classes);
 
 }  // namespace effnet

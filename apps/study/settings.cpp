@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "effnet/apps/study/balance.h"
+#include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/suggestion.h"
 #include "effnet/kernels/backend.h"
 #include "effnet/kernels/exchange.h"
@@ -61,7 +63,8 @@ DatasetOptions dataset_options(const Recipe& recipe) {
                          .label_column = recipe.label_column,
                          .patient_column = recipe.patient_column,
                          .split_column = recipe.split_column,
-                         .image_root = recipe.image_root};
+                         .image_root = recipe.image_root,
+                         .patient_pattern = recipe.patient_pattern};
   for (const std::string& mapping : recipe.map) options.map.push_back(parse_class_mapping(mapping));
   return options;
 }
@@ -73,10 +76,10 @@ CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor
 
 SplitOptions split_options(const Recipe& recipe) {
   return {recipe.validation_fraction, recipe.test_fraction, recipe.group_patients, recipe.group_copies,
-          static_cast<uint64_t>(recipe.seed)};
+          static_cast<uint64_t>(recipe.split_seed >= 0 ? recipe.split_seed : recipe.seed)};
 }
 
-LoaderOptions training_loader_options(const Recipe& recipe, int rank, int ranks) {
+LoaderOptions training_loader_options(const Recipe& recipe, std::span<const Example> examples, int rank, int ranks) {
   const auto f = [](double value) { return static_cast<float>(value); };
   const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip),
                                   .vertical_flip = f(recipe.vertical_flip),
@@ -92,7 +95,7 @@ LoaderOptions training_loader_options(const Recipe& recipe, int rank, int ranks)
   return {.batch_size = recipe.batch_size,
           .training = true,
           .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},
-          .balance = recipe.balance == "upsample",
+          .balance = recipe.balance == "upsample" || helps_rare_class(recipe, examples),
           .repeat_augmentation = recipe.augment != "none" ? augmentation : Augmentation{},
           .seed = static_cast<uint64_t>(recipe.seed),
           .part = rank,
@@ -114,7 +117,7 @@ Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, M
                                            .dropout = static_cast<float>(recipe.dropout)},
                                   .output = chosen<Architecture::Output>(recipe, "output")};
   Model model = new_model({architecture, classes, recipe.weights, static_cast<uint64_t>(recipe.seed),
-                           monitor.reporter({"downloading", "bytes"})});
+                           monitor.reporter({"downloading", "bytes"}), recipe.keep_head ? find_class : nullptr});
 
   Preprocessing& input = model.preprocessing;
   if (recipe.normalization == "weights") return model;
@@ -127,6 +130,7 @@ Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, M
 
 Model stored_model(const std::string& source, const Recipe& recipe, Device device, Monitor& monitor) {
   Model model = open_model(source, {recipe.model, monitor.reporter({"downloading", "bytes"})});
+  if (model.threshold.positive.empty()) model.threshold = run_threshold(source, model.classes);
   model.network->to(device);
   return model;
 }
@@ -168,9 +172,13 @@ void check_chosen_classes(const Recipe& recipe, const std::vector<std::string>& 
   for (const std::string& name : recipe.classes) class_among(classes, name, "--classes");
 }
 
-// A new head and the batch-norm statistics need well over a hundred steps, however few the images.
-int epochs_for(const Recipe& recipe, int batches_an_epoch) {
-  return recipe.epochs > 0 ? recipe.epochs : std::clamp(kernels::ceil_div(140, batches_an_epoch), 10, 50);
+// A new head and the batch-norm statistics need well over a hundred steps, however few the images. With many rare
+// classes, repeats make an epoch many times as long, so fewer epochs keep the work within twice the usual.
+int epochs_for(const Recipe& recipe, const Loader& loader, size_t examples) {
+  if (recipe.epochs > 0) return recipe.epochs;
+  const int affordable = static_cast<int>(20 * examples / std::max(loader.example_count(), 1));
+  const int least = recipe.balance == "auto" ? std::clamp(affordable, 2, 10) : 10;
+  return std::clamp(kernels::ceil_div(140, loader.batch_count()), least, 50);
 }
 
 }  // namespace effnet

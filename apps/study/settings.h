@@ -35,9 +35,10 @@ class Machine {
 DatasetOptions dataset_options(const Recipe& recipe);
 CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor, const Ranks& ranks = {});
 SplitOptions split_options(const Recipe& recipe);
-LoaderOptions training_loader_options(const Recipe& recipe, int rank = 0, int ranks = 1);
+LoaderOptions training_loader_options(const Recipe& recipe, std::span<const Example> examples, int rank = 0,
+                                      int ranks = 1);
 
-// The pretrained backbone under a new head.
+// The pretrained backbone under a new head, or under its own if the recipe keeps that.
 Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor);
 // A model that is ready to predict, on the device. `source` is as for open_model().
 Model stored_model(const std::string& source, const Recipe& recipe, Device device, Monitor& monitor);
@@ -49,6 +50,7 @@ Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels
 std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes);
 // The same check of `recipe.classes`, for where a set was allowed to lack some of them.
 void check_chosen_classes(const Recipe& recipe, const std::vector<std::string>& classes);
-int epochs_for(const Recipe& recipe, int batches_an_epoch);
+// `loader` serves so many different `examples`.
+int epochs_for(const Recipe& recipe, const Loader& loader, size_t examples);
 
 }  // namespace effnet

@@ -24,7 +24,7 @@ void TrialRunner::prepare_on_ranks(const TrialPlan& first, const Ranks& ranks) {
   if (first.recipe.is_classical()) {
     if (ranks.is_first()) run(first);
   } else {
-    prepare(first.recipe, Machine(first.recipe, monitor_, ranks));
+    prepare(first, Machine(first.recipe, monitor_, ranks));
     if (ranks.is_first()) describe_data(partition_for(first));
   }
   described_ = true;
@@ -40,8 +40,12 @@ void TrialRunner::fit_on_ranks(std::span<const TrialPlan> plans, const Ranks& ra
   if (networks.empty()) return;
   prepare_on_ranks(plans[0], ranks);
   const auto fit_by = [&](const TrialPlan& plan, const Ranks& team) {
-    if (team.any(std::filesystem::exists(folder_.path() / plan.folder / run_files::kFit))) return;
-    fit_network(plan, Machine(plan.recipe, monitor_, team));
+    try {
+      if (!team.any(is_fitted(plan))) fit_network(plan, Machine(plan.recipe, monitor_, team));
+    } catch (const Error& error) {
+      // Rank 0 will find the row unfinished, and see it diverge too.
+      if (plans.size() == 1 || protocol_of(folder_.plan()) != Protocol::sweep || !is_divergence(error)) throw;
+    }
   };
   if (plans.size() == 1) return fit_by(plans[0], ranks);
 

@@ -32,6 +32,28 @@ std::vector<report::Setting> settings_of(const Recipe& recipe, const std::string
   return settings;
 }
 
+// A run that resumes remembers its own. If it is finished and the set is gone, there is none to score.
+ExternalSet external_of(const Study& study, const std::filesystem::path& folder) {
+  ExternalSet external = stored_external(folder);
+  if (!study.external.empty()) external.path = study.external;
+  if (!study.external_keys.empty()) external.keys = study.external_keys;
+  const bool is_gone = study.external.empty() && !std::filesystem::exists(external.path);
+  return is_gone && !external_results(folder).is_null() ? ExternalSet() : external;
+}
+
+// The files at the top of a run with several trials. Only the best one's are copied.
+void copy_to_top(RunFolder& folder, const std::filesystem::path& best) {
+  for (const char* name :
+       {kModelFileName, run_files::kPatients, run_files::kFingerprints, run_files::kThreshold, run_files::kSplit}) {
+    const std::filesystem::path file = folder.path() / best / name;
+    if (std::filesystem::exists(file)) {
+      folder.write(name, read_file(file));
+    } else {
+      std::filesystem::remove(folder.path() / name);
+    }
+  }
+}
+
 }  // namespace
 
 report::Report run_study(const Study& study, Monitor& monitor) {
@@ -42,7 +64,8 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   const std::vector<TrialPlan> plans = plan_trials(folder.plan());
   const std::string word = trial_word(protocol);
 
-  TrialRunner runner(study.data, study.external, folder, monitor);
+  const ExternalSet external = external_of(study, folder.path());
+  TrialRunner runner(study.data, external, folder, monitor);
   if (study.ranks.size() > 1) {
     study.ranks.broadcast(folder.path().string());
     runner.fit_on_ranks(plans, study.ranks);
@@ -50,53 +73,69 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   std::vector<TrialResult> results;
   std::vector<report::Trial> trials;
   std::vector<std::filesystem::path> trial_folders;
-  std::vector<std::string> left_out;
+  std::vector<report::Failure> failures;
   for (size_t i = 0; i < plans.size(); ++i) {
     const TrialPlan& plan = plans[i];
     if (!word.empty()) monitor.note(fmt::format("== {} {} ({} of {})", word, plan.name, i + 1, plans.size()));
     try {
       results.push_back(runner.run(plan));
-    } catch (const TooManyExamples& why) {
-      // That shows only now, and must not cost a sweep its other rows.
-      if (protocol != Protocol::sweep || left_out.size() + 1 == plans.size()) throw;
-      monitor.note(left_out.emplace_back(fmt::format("Left out {}: {}", plan.name, why.what())) + ".");
+    } catch (const Error& error) {
+      // These show only now, and must not cost a sweep its other rows.
+      const bool is_of_row = is_divergence(error) || dynamic_cast<const TooManyExamples*>(&error) != nullptr;
+      if (protocol != Protocol::sweep || !is_of_row || failures.size() + 1 == plans.size()) throw;
+      failures.push_back({plan.name, error.what()});
+      monitor.note(fmt::format("Left out {}: {}.", plan.name, error.what()));
       continue;
     }
     trials.push_back(std::exchange(results.back().trial, {.name = plan.name}));  // the predictions may be large
     trial_folders.push_back(plan.folder);
   }
 
-  const int best = report::rank(trials)[0];
+  report::Context context = runner.context();
+  context.failures = failures;
+  for (const auto& [name, reason] : failures) context.notes.push_back(fmt::format("Left out {}: {}", name, reason));
+  context.ranks_by_balanced_accuracy = folder.plan().version > 1;
+  context.metrics.positive = results[0].recipe.positive;
+  const int best = report::rank(trials, context.ranking())[0];
+  const Recipe& whole = folder.plan().recipe;
   Recipe recipe = results[best].recipe;
-  if (protocol == Protocol::seeds)
-    std::tie(recipe.seed, recipe.seeds) = std::tie(study.recipe.seed, study.recipe.seeds);
+  recipe.folds = whole.folds;
+  if (protocol == Protocol::seeds) std::tie(recipe.seed, recipe.seeds) = std::tie(whole.seed, whole.seeds);
   if (protocol != Protocol::single) {
-    for (const char* name : {kModelFileName, run_files::kFingerprints, run_files::kThreshold, run_files::kSplit}) {
-      folder.write(name, read_file(folder.path() / trial_folders[best] / name));
-    }
+    copy_to_top(folder, trial_folders[best]);
     folder.write(run_files::kRecipe, to_toml(recipe));
     folder.write(run_files::kHistory, history_csv(results, word));
   }
-  report::save_predictions(folder.path() / run_files::kPredictions, trials, runner.numbers().paths(), word);
+  const std::vector<std::string>& paths = runner.numbers().paths();
+  report::save_predictions(folder.path() / run_files::kPredictions, trials, paths, word);
+  if (!external.path.empty())
+    report::save_predictions(folder.path() / run_files::kExternalPredictions, trials, paths, word,
+                             &report::Trial::external);
 
-  report::Context context = runner.context();
-  context.notes.insert(context.notes.end(), left_out.begin(), left_out.end());
   context.model = results[best].model;
   context.settings = settings_of(recipe, runner.machine());
-  context.metrics = {.positive = recipe.positive, .seed = static_cast<uint64_t>(recipe.seed)};
+  context.metrics.seed = recipe.seed;
   const int ranks = results[best].fit.ranks;
   if (ranks > 1) context.settings.push_back({"ranks", std::to_string(ranks)});
   report::Report report = report_for(protocol, trials, context);
   (*report.json)["device"] = runner.machine();
   if (ranks > 1) (*report.json)["ranks"] = ranks;
   list_unreadable(report, runner.unreadable());
-  report.save(folder.path());
+  if (metrics::Json before = external.path.empty() ? external_results(folder.path()) : metrics::Json();
+      !before.is_null()) {
+    monitor.note(
+        "The report stays as it is, since its external set is not at hand. To write it anew, pass --external.");
+    (*report.json)["external"] = std::move(before);
+  } else {
+    report.save(folder.path());
+  }
   return report;
 }
 
 void assist_study(const Study& study, Monitor& monitor) {
   RunFolder folder(study.ranks.broadcast(""), {study.recipe, study.variations, study.fixed_keys}, RunFolder::Guest());
-  TrialRunner(study.data, study.external, folder, monitor).fit_on_ranks(plan_trials(folder.plan()), study.ranks);
+  TrialRunner(study.data, external_of(study, folder.path()), folder, monitor)
+      .fit_on_ranks(plan_trials(folder.plan()), study.ranks);
 }
 
 }  // namespace effnet

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,9 @@ struct Study {
   std::vector<std::string> variations;  // or these, for a sweep: KEY=A,B,...
   std::filesystem::path external;       // a further set to score on, if any
   bool resume = false;
-  std::vector<std::string> fixed_keys;  // as in RunPlan
-  Ranks ranks;                          // that share the work
+  std::vector<std::string> fixed_keys;               // as in RunPlan
+  Ranks ranks;                                       // that share the work
+  std::map<std::string, std::string> external_keys;  // as in ExternalSet: {{"label_column", "Finding"}}
 };
 
 // Fills the folder `out`. Its model is the one that did best on validation data.

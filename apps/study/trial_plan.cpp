@@ -44,7 +44,7 @@ std::vector<TrialPlan> recipe_rows(const RunPlan& plan) {
           std::ranges::count(built_in_recipes(), name, &BuiltInRecipe::name) > 0 || name == "default";
       TrialPlan row{fmt::format("recipe={}", is_built_in ? name : fmt::format("path {}", rows.size() + 1)),
                     {},
-                    load_recipe(name, plan.recipe)};
+                    name == "default" ? plan.defaults() : load_recipe(name, plan.recipe)};
       for (const RecipeKey& key : recipe_keys()) {
         const bool of_sweep = key.group == KeyGroup::protocol || key.group == KeyGroup::machine;
         if (!of_sweep && std::ranges::count(plan.fixed_keys, key.name) == 0) continue;
@@ -63,6 +63,7 @@ std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
         "a sweep fits one model a row. Pass --folds 0 and --seeds 1; to repeat rows, add --vary seed=0,1,2");
   }
   std::vector<TrialPlan> rows = recipe_rows(plan);
+  for (TrialPlan& row : rows) row.setting = row.name;
   std::set<std::string_view> varied;
   for (const std::string& variation : plan.variations) {
     if (variation.starts_with(kVaryRecipe)) continue;
@@ -83,11 +84,22 @@ std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
         key.set(row.recipe, values[i]);
         const std::string shown = is_local_path(key, row.recipe) ? fmt::format("path {}", i + 1) : key.text(row.recipe);
         row.name += fmt::format("{}{}={}", row.name.empty() ? "" : " ", key.name, shown);
+        if (key.name != "seed") row.setting += fmt::format("{}{}={}", row.setting.empty() ? "" : " ", key.name, shown);
+        // Rows that compare heads must all start with a new one.
+        if (key.group == KeyGroup::head && key.name != "dropout" && !plan.chooses("keep_head"))
+          row.recipe.keep_head = false;
       }
     }
     rows = std::move(combined);
   }
-  for (size_t i = 0; i < rows.size(); ++i) rows[i].folder = fmt::format("row-{}", i + 1);
+  // Seeds are repeats of one setting. With other test images for each, a difference between rows could be the images'.
+  const bool has_seeds = varied.contains("seed") && plan.version > 1;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    TrialPlan& row = rows[i];
+    row.folder = fmt::format("row-{}", i + 1);
+    if (has_seeds && row.recipe.split_seed < 0) row.recipe.split_seed = plan.recipe.seed;
+    if (!has_seeds || row.setting.empty()) row.setting = has_seeds ? "all rows" : "";
+  }
   return rows;
 }
 

@@ -16,6 +16,7 @@ struct TrialPlan {
   std::filesystem::path folder;  // inside the run's; empty if it is the only trial
   Recipe recipe;
   int fold = -1;
+  std::string setting;  // as in report::Trial
 };
 
 Protocol protocol_of(const RunPlan& plan);

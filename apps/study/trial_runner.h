@@ -1,5 +1,5 @@
 // Runs the trials of one run: split, fit, save and score. They share the decoded pictures and their features
-// wherever they can.
+// wherever they can. trial_data.cpp reads, splits and records the sets.
 #pragma once
 
 #include <memory>
@@ -29,11 +29,13 @@ class TooManyExamples : public Error {
   using Error::Error;
 };
 
+// Whether this says that a loss, a gradient or a model's output was not finite.
+bool is_divergence(const Error& error);
+
 class TrialRunner {
  public:
-  // `external` may be empty.
-  TrialRunner(std::filesystem::path data, std::filesystem::path external, RunFolder& folder, Monitor& monitor)
-      : data_path_(std::move(data)), external_path_(std::move(external)), folder_(folder), monitor_(monitor) {}
+  TrialRunner(std::filesystem::path data, ExternalSet external, RunFolder& folder, Monitor& monitor)
+      : data_path_(std::move(data)), external_source_(std::move(external)), folder_(folder), monitor_(monitor) {}
 
   // A trial that was finished before is only scored again.
   TrialResult run(const TrialPlan& plan);
@@ -57,16 +59,24 @@ class TrialRunner {
   Fitted fit_network(const TrialPlan& plan, const Machine& machine);
   TrialResult run_network(const TrialPlan& plan, const Machine& machine);
   TrialResult run_classical(const TrialPlan& plan, const Machine& machine);  // in classical_trial.cpp
-  void read_data(const Recipe& recipe);
+  std::filesystem::path source_for(const TrialPlan& plan) const;
+  void read_data(const TrialPlan& plan);
+  void read_external(const Recipe& recipe);
   void decode(const Preprocessing& preprocessing, const Recipe& recipe, const Machine& machine);
-  Model prepare(const Recipe& recipe, const Machine& machine);
+  bool is_fitted(const TrialPlan& plan) const;
+  Model prepare(const TrialPlan& plan, const Machine& machine);
   Partition partition_for(const TrialPlan& plan);
+  void check_can_be_scored(const TrialPlan& plan, const Partition& partition) const;
+  void record_external();
   void describe_data(const Partition& partition);
-  void record_inputs(const TrialPlan& plan, const Recipe& resolved, const Partition& partition);
+  void record_inputs(const TrialPlan& plan, Recipe resolved, const Partition& partition);
+  Threshold choose_threshold(ImageClassifier& model, const Recipe& recipe, const Partition& partition);
+  void warn(const std::string& warning);
   report::Trial score(ImageClassifier& model, const TrialPlan& plan, const Partition& partition);
   void finish(TrialResult& result, ImageClassifier& model, const TrialPlan& plan, const Partition& partition);
 
-  std::filesystem::path data_path_, external_path_;
+  std::filesystem::path data_path_;
+  ExternalSet external_source_;
   RunFolder& folder_;
   Monitor& monitor_;
 

@@ -110,13 +110,13 @@ TEST_CASE("classical compares all classifiers, and resumes") {
 }
 
 TEST_CASE("a sweep goes on without a classifier that cannot take so many images") {
-  const Workspace work({.train_per_class = 2, .test_per_class = 0, .size = 8});
-  std::string manifest = "path,label\n";
-  for (int i = 0; i < 5100; ++i)
-    manifest += "data/train/clear/clear-0000.png,clear\ndata/train/nodule/nodule-0000.png,nodule\n";
-  const Arguments command{
-      "classical",         work.write("many.csv", manifest), "--features", "hsv",         "--size", "8",
-      "--no-group-copies", "--validation-fraction",          "0.01",       "--classifier"};
+  const TemporaryFolder work;
+  for (int i = 0; i < 10'200; ++i) {
+    const std::string pixels = std::to_string(10'000 + i);
+    work.write("many/" + std::to_string(i % 2) + "/" + pixels + ".pgm", "P5 5 1 255 " + pixels);
+  }
+  const Arguments command{"classical",         work / "many",           "--features", "hsv",         "--size", "8",
+                          "--no-group-copies", "--validation-fraction", "0.01",       "--classifier"};
   const auto both = run_for_json(command + Arguments{"gaussian_process,naive_bayes", "--out", work / "both"});
   CHECK(both["best"] == "classifier=naive_bayes");
   CHECK(contains(both["notes"].dump(), "Left out classifier=gaussian_process"));
@@ -132,7 +132,7 @@ TEST_CASE("a classifier is a recipe key, for crossval and sweep too") {
   // Each row must get the features of its own settings, and not those that the row before left.
   run_for_json(Arguments{"sweep", work.data(), "--out", work / "rows", "--vary", "size=24,32", "--vary", "seed=0,1"} +
                svm);
-  run_for_json(Arguments{"train", work.data(), "--out", work / "one", "--seed", "1"} + svm);
+  run_for_json(Arguments{"train", work.data(), "--out", work / "one", "--seed", "1", "--split-seed", "0"} + svm);
   CHECK((read_file(work / "rows/row-4/model.safetensors") == read_file(work / "one/model.safetensors")));
 
   const Arguments train{"train", work.data(), "--out", work / "refused"};

@@ -91,9 +91,10 @@ TEST_CASE("ranks: with frozen batch norm, two at batch B follow one process at 2
   for (int i = 0; i < 4; ++i) fs::remove(fs::directory_iterator(work / "data/train/clear")->path());
   // Without statistics that suit its weights, a network's gradients vanish on the way to its first layers.
   run_for_json(work.small("train", "start") + Arguments{"--depth", "0.5", "--epochs", "1"});
-  const Arguments common = Arguments{"--weights", work / "start/model.safetensors", "--freeze-statistics"} +
-                           Arguments{"--optimizer",        "sgd", "--lr",    "1e-5", "--balance", "weights",
-                                     "--stochastic-depth", "0.2", "--depth", "0.5",  "--keep",    "last"};
+  const Arguments common =
+      Arguments{"--weights", work / "start/model.safetensors", "--no-keep-head", "--freeze-statistics"} +
+      Arguments{"--optimizer",        "sgd", "--lr",    "1e-5", "--balance", "weights",
+                "--stochastic-depth", "0.2", "--depth", "0.5",  "--keep",    "last"};
 
   // Of 21 images, batches of 8 end with 5, which part unevenly. Batches of 4 end with 3 and 2, which rank 0 takes
   // alone.

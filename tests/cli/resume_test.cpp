@@ -149,6 +149,12 @@ TEST_CASE("a run of format version 1 opens, finished or not") {
     const auto resumed = run_for_json({"train", stored / "data", "--out", folder / name, "--resume"});
     CHECK(resumed["log_loss"].get<double>() == doctest::Approx(expected["log_loss"].get<double>()).epsilon(1e-3));
   }
+  CHECK((read_file(folder / "finished/model.safetensors") == read_file(stored / "finished/model.safetensors")));
+  // The defaults have changed since, and there are new keys.
+  const std::string recipe = read_file(folder / "stopped/recipe.toml");
+  for (const char* line :
+       {"horizontal_flip = 0.5", "balance = \"none\"", "keep_head = false", "adapt_to_batch = false"})
+    CHECK_MESSAGE(contains(recipe, line), line);
 }
 
 TEST_CASE("the classical classifiers of format version 1 open") {

@@ -77,6 +77,11 @@ def prediction_set(random, class_sizes, never_predicted=None):
             labels, predicted, labels=classes, average=average, zero_division=np.nan
         )
         expected[average] = {"ppv": ppv, "sensitivity": sensitivity, "f1": f1}
+        # scikit-learn leaves an undefined figure out of its average, where effnet's average is undefined too.
+        counted = [one for one, size in zip(expected["by_class"], class_sizes) if size or average == "macro"]
+        for name in expected[average]:
+            if any(math.isnan(one["figures"][name]) for one in counted):
+                expected[average][name] = np.nan
         if all(class_sizes):
             one_hot = np.eye(len(classes))[labels]
             expected[average]["roc_auc"] = metrics.roc_auc_score(one_hot, probabilities, average=average)

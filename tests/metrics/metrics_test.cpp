@@ -74,7 +74,8 @@ TEST_CASE("every figure and curve is scikit-learn's, with ties and with classes 
     const Json json = as_json(metrics);
     CHECK(json["confusion"] == set["confusion"]);
     CHECK(matches(json["accuracy"], set["accuracy"]));
-    CHECK(matches(json["balanced_accuracy"], set["balanced_accuracy"]));
+    CHECK(matches(metrics.present_balanced_accuracy.value, set["balanced_accuracy"]));
+    CHECK(matches(json["balanced_accuracy"], set["macro"]["sensitivity"]));
     CHECK(matches(json["calibration_error"], set["calibration_error"]));
     CHECK(matches(json["log_loss"], set["log_loss"], 1e-6));  // scikit-learn's is in fp32
     check_figures(json["macro"], set["macro"]);
@@ -237,6 +238,29 @@ TEST_CASE("a threshold is the highest that gives the wanted sensitivity, and is 
   CHECK_ERROR("Normal, Covid", evaluate(test, {.positive = "Flu"}));
 }
 
+TEST_CASE("under a threshold, an image that is not flagged gets the most probable of the other classes") {
+  Predictions predictions(numbered_classes(3));
+  predictions.add({.label = 1}, std::vector{0.1F, 0.3F, 0.6F});
+  predictions.add({.label = 2}, std::vector{0.1F, 0.1F, 0.8F});
+  predictions.set_threshold(0.7F, 12);
+  const Json json = as_json(evaluate(predictions, {.positive = "class 2"}));
+  CHECK(json["accuracy"] == 0.5);
+  CHECK(json["at_threshold"]["overall"]["accuracy"] == 1.0);
+  CHECK(json["at_threshold"]["overall"]["calibration_error"] == json["calibration_error"]);
+  CHECK(json["at_threshold"]["validation_positives"] == 12);
+}
+
+TEST_CASE("the most classes take no room by their square") {
+  Predictions predictions(numbered_classes(100'000));
+  std::vector<float> probabilities(100'000);
+  probabilities.back() = 1;
+  predictions.add({}, probabilities);
+  const Metrics metrics = evaluate(predictions, {.resamples = 0});
+  CHECK(metrics.confusion.empty());
+  REQUIRE(metrics.confusions.size() == 1);
+  CHECK(metrics.confusions[0].predicted == 99'999);
+}
+
 TEST_CASE("the paired test is SciPy's exact binomial test, and its sign-flip test where images share a patient") {
   for (const Json& row : reference("mcnemar")) {
     std::vector<int> surpluses(row[0].get<size_t>(), 1);
@@ -256,7 +280,7 @@ TEST_CASE("the paired test uses the images that both models scored") {
   CHECK(!is_defined(paired_test(simulate({.count = 50}), simulate({.count = 50, .first_image = 50})).p_value));
 }
 
-TEST_CASE("Holm's correction, means and deviations leave undefined values out") {
+TEST_CASE("Holm's correction leaves undefined values out, and a mean over one is undefined") {
   const std::vector<double> corrected = holm(std::vector{0.04, undefined, 0.005, 0.03, 0.6});
   CHECK(corrected[2] == doctest::Approx(4 * 0.005));
   CHECK(corrected[3] == doctest::Approx(3 * 0.03));
@@ -266,10 +290,11 @@ TEST_CASE("Holm's correction, means and deviations leave undefined values out") 
 
   const Json expected = reference("spread");
   std::vector<double> values = expected["values"];
-  values.push_back(undefined);
   CHECK(matches(spread(values).mean, expected["mean"]));
   CHECK(matches(spread(values).deviation, expected["deviation"]));
   CHECK(!is_defined(spread(std::vector{0.5}).deviation));
+  values.push_back(undefined);
+  CHECK(!is_defined(spread(values).mean));
 }
 
 TEST_CASE("an ensemble averages probabilities, and has seen what any member has") {
@@ -281,6 +306,8 @@ TEST_CASE("an ensemble averages probabilities, and has seen what any member has"
   CHECK(!joint[0].threshold);
   CHECK(unseen(joint).empty());
   CHECK(unseen(first).size() == 1);
+  second.set_threshold(0.4F);
+  CHECK(ensemble(std::vector<const Predictions*>{&first, &second})[0].threshold == 0.25F);
   add_answer(second, 0, true);
   CHECK_ERROR("the same images", ensemble(std::vector<const Predictions*>{&first, &second}));
 }

@@ -168,7 +168,40 @@ TEST_CASE("a sweep is ranked on validation data alone, and each row is tested ag
   CHECK(test["holm_p_value"] == 2 * test["p_value"].get<double>());
 }
 
-TEST_CASE("a mistake is named by its row in predictions.csv, and shown with its pictures") {
+TEST_CASE("a sweep goes by balanced accuracy, and by the mean of a setting's seeds") {
+  // Nine healthy images and a sick one.
+  const auto row = [](const char* setting, int healthy_right, bool sick_right) {
+    Trial trial{.name = setting, .validation = metrics::Predictions({"healthy", "sick"}), .setting = setting};
+    for (int i = 0; i < 10; ++i) testing::add_answer(trial.validation, i / 9, i < 9 ? i < healthy_right : sick_right);
+    return trial;
+  };
+  CHECK(rank(std::vector{row("", 9, false), row("", 6, true)})[0] == 1);
+
+  const std::vector<Trial> rows{row("lucky", 9, true), row("steady", 6, true), row("lucky", 9, false),
+                                row("steady", 7, true), row("half failed", 9, true)};
+  CHECK(rank(rows) == std::vector{3, 1, 0, 2, 4});
+  const Report report = sweep_report(rows, {.metrics = {.resamples = 0}, .failures = {{"half failed", "it diverged"}}});
+  Json& json = *report.json;
+  CHECK(json["settings"][1]["mean"]["balanced_accuracy"] == 0.75);
+  CHECK(json["failed"][0]["name"] == "half failed");
+  CHECK(contains(report.html, "failed: it diverged"));
+}
+
+TEST_CASE("with a threshold, the headline and the external figures are those at the threshold") {
+  Trial trial{.test = metrics::Predictions({"healthy", "sick"})};
+  for (const float p : {0.1F, 0.3F, 0.3F, 0.4F}) trial.test.add({.label = 0}, std::vector{1 - p, p});
+  trial.test.add({.label = 1}, std::vector{0.1F, 0.9F});
+  trial.test.set_threshold(0.2F, 7);
+  trial.external = trial.test;
+  const Report report = training_report(trial, {.metrics = {.positive = "sick", .resamples = 0}});
+  CHECK(contains(report.html, "Specificity for sick<b>25.0%"));
+  CHECK(contains(report.html, "7 validation images"));
+  const std::string external = report.text.substr(report.text.find("This model"));
+  CHECK(contains(external, "40.0%"));
+  CHECK(contains(external, "25.0%"));
+}
+
+TEST_CASE("a mistake is named by its row in predictions.csv, and its pictures are on the private page alone") {
   std::vector<Trial> folds = simulate_folds(2, {.classes = {"=a", "b"}, .count = 5, .skill = 20});
   folds[1].test.add({.label = 0, .image = 10}, std::vector{0.1F, 0.9F});
   folds[1].illustrations = {{.image = 9, .plain = "other"}, {.image = 10, .plain = "plain", .overlaid = "heat"}};
@@ -184,10 +217,13 @@ TEST_CASE("a mistake is named by its row in predictions.csv, and shown with its 
         std::vector<std::string>{"wrong, smith.png", "=a", "b", "2", "0.100000001", "0.899999976"});
   CHECK(contains(csv, "'=a"));
 
-  const std::string html = crossval_report(folds).html;
-  CHECK(contains(html, "<b>Row " + std::to_string(rows.back().number) + "</b>"));
-  CHECK(contains(html, data_address("image/jpeg", "heat")));
-  CHECK(occurrences(html, "<img") == 2);
+  const Report report = crossval_report(folds);
+  for (const std::string& html : {report.html, report.private_html})
+    CHECK(contains(html, "<b>Row " + std::to_string(rows.back().number) + "</b>"));
+  CHECK(!contains(report.html, "data:image"));
+  CHECK(contains(report.private_html, "This page is private"));
+  CHECK(contains(report.private_html, data_address("image/jpeg", "heat")));
+  CHECK(occurrences(report.private_html, "<img") == 2);
 }
 
 TEST_CASE("many classes do not blow up the page") {

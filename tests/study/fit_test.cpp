@@ -122,6 +122,32 @@ TEST_CASE("every setting of training changes the result") {
   }
 }
 
+TEST_CASE("by default a rare class is repeated, and its logit gains more than the others") {
+  SmallStudy study({.train_per_class = 15, .test_per_class = 1, .size = 32});
+  Recipe recipe = small_recipe();
+  recipe.epochs = 1;
+  const auto state_with = [&](const char* balance) {
+    recipe.balance = balance;
+    return study.train(recipe).network->state();
+  };
+  CHECK(all_of(state_with("auto")).values() == all_of(state_with("none")).values());
+
+  int kept = 0;
+  study.set = read_dataset(study.set.source);
+  std::erase_if(study.set.samples,
+                [&](const Sample& s) { return s.split == Split::train && s.label == 2 && ++kept > 3; });
+  const NamedTensors helped = state_with("auto"), repeated = state_with("upsample");
+  CHECK(helped.at("classifier.weight").values() == repeated.at("classifier.weight").values());
+  const std::vector<float> gains = (helped.at("classifier.bias") - repeated.at("classifier.bias")).values();
+  CHECK(gains[2] > gains[0] + 0.25F);
+  CHECK(gains[1] == doctest::Approx(gains[0]));
+}
+
+TEST_CASE("by default no image is mirrored, since the class may be a side") {
+  const Augmentation augmentation = training_loader_options({}, {}).augmentation;
+  CHECK(augmentation.horizontal_flip + augmentation.vertical_flip == 0);
+}
+
 TEST_CASE("a plateau cuts the rate") {
   SmallStudy study;
   study.train(parse_recipe("schedule = 'plateau'\nlr = 1e-12\nplateau_patience = 0\nfreeze_backbone = true\nepochs = 4",

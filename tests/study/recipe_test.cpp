@@ -85,3 +85,11 @@ TEST_CASE("a sweep has a row for each combination") {
   CHECK_ERROR("varied twice", plan_trials({{}, {"lr=1", "lr=2"}}));
   CHECK(!contains(plan_trials({{}, {"weights=none," + fixture("").string()}})[1].name, "/"));
 }
+
+TEST_CASE("a sweep of format version 1 keeps its defaults, and each seed its own split") {
+  RunPlan plan{{}, {"recipe=default", "seed=3,4"}};
+  CHECK(split_options(plan_trials(plan)[1].recipe).seed == 0);
+  plan.version = 1;
+  CHECK(split_options(plan_trials(plan)[1].recipe).seed == 4);
+  CHECK(plan_trials(plan)[1].recipe.horizontal_flip == 0.5);
+}

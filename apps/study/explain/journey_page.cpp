@@ -221,6 +221,7 @@ std::string journey_page(const Journey& journey, const Survey& survey, const std
                          const std::string& image_name) {
   Page page("One image through EfficientNet", fmt::format("{}, in {}", image_name, title_of(survey)));
   page.add(element("style", {}, Markup::verbatim(kJourneyStyle)));
+  page.notice("This page holds the image and its file's name. If they are a patient's, keep it private.");
   add_prediction(page, journey, classes);
   add_stem(page, journey, survey.layers.front());
   add_stages(page, journey, survey);

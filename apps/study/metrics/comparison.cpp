@@ -34,16 +34,10 @@ double chance_of_at_most(int64_t limit, const std::vector<int64_t>& sizes) {
 }  // namespace
 
 Spread spread(std::span<const double> values) {
-  double count = 0, sum = 0, squares = 0;
-  for (const double value : values) {
-    if (!is_defined(value)) continue;
-    count += 1;
-    sum += value;
-  }
-  const double mean = sum / count;
-  for (const double value : values) {
-    if (is_defined(value)) squares += (value - mean) * (value - mean);
-  }
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
   return {mean, count < 2 ? undefined : std::sqrt(squares / (count - 1))};
 }
 

@@ -10,7 +10,7 @@
 
 namespace effnet::metrics {
 
-// Of the defined values. The deviation is the sample's (over n - 1), so it needs two.
+// Undefined if any value is. The deviation is the sample's (over n - 1), so it needs two.
 struct Spread {
   double mean = undefined, deviation = undefined;
 };

@@ -91,7 +91,8 @@ Estimate quotient(const Estimate& above, const Estimate& below) {
 Estimate weighted_mean(std::span<const Estimate> terms, std::span<const double> weights, int overlap) {
   double total = 0, sum = 0, lows = 0, highs = 0, down = 0, up = 0;
   for (size_t i = 0; i < terms.size(); ++i) {
-    if (!is_defined(terms[i].value)) continue;
+    if (weights[i] == 0) continue;
+    if (!is_defined(terms[i].value)) return {};
     total += weights[i];
     sum += weights[i] * terms[i].value;
     lows += weights[i] * terms[i].low;

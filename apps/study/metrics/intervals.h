@@ -34,8 +34,8 @@ Estimate wilson(double share, double count);
 Estimate roc_area_interval(double area, double positives, double negatives);
 
 // The intervals of a quotient and of a weighted mean of independent figures, from the intervals of those figures
-// (Zou and Donner's "recovery of variance estimates"). The mean leaves undefined figures out. If one mistake lowers
-// `overlap` of its terms at once, its variance is so many times larger.
+// (Zou and Donner's "recovery of variance estimates"). The mean is undefined if a term with weight is. If one mistake
+// lowers `overlap` of its terms at once, its variance is so many times larger.
 Estimate quotient(const Estimate& above, const Estimate& below);
 Estimate weighted_mean(std::span<const Estimate> terms, std::span<const double> weights, int overlap);
 

@@ -99,6 +99,8 @@ Json as_json(const Metrics& metrics, bool with_curves) {
   FigureWriter figures(json);
   figures.add("accuracy", metrics.accuracy);
   figures.add("balanced_accuracy", metrics.balanced_accuracy);
+  if (!is_defined(metrics.balanced_accuracy.value))
+    figures.add("balanced_accuracy_of_present_classes", metrics.present_balanced_accuracy);
   figures.add("misclassification_rate", metrics.misclassification_rate);
   figures.add("log_loss", metrics.log_loss);
   figures.add("calibration_error", metrics.calibration_error);
@@ -107,9 +109,17 @@ Json as_json(const Metrics& metrics, bool with_curves) {
   json["groups"] = metrics.groups;
   json["classes"] = metrics.classes;
   json["confusion"] = metrics.confusion;
+  if (std::ssize(metrics.classes) > kManyClasses) {
+    json["confusion"] = nullptr;
+    for (const Confusion& cell : metrics.confusions)
+      json["confusions"].push_back({cell.label, cell.predicted, cell.count});
+  }
   if (metrics.positive) json["positive"] = class_json(metrics, *metrics.positive);
   if (const auto& at = metrics.at_threshold) {
     json["at_threshold"] = with_scores(with_counts({{"threshold", as_json(at->threshold)}}, at->counts), at->scores);
+    json["at_threshold"]["validation_positives"] =
+        at->validation_positives > 0 ? Json(at->validation_positives) : Json();
+    json["at_threshold"]["overall"] = as_json(*at->overall, false);
   }
   json["macro"] = with_scores({}, metrics.macro);
   json["weighted"] = with_scores({}, metrics.weighted);

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <map>
 #include <numeric>
 
 #include "effnet/apps/study/metrics/intervals.h"
@@ -24,12 +25,11 @@ constexpr double kMostAreaWork = 1e9;
 // What the figures need of one image, worked out once for all resamples.
 struct Digest {
   int32_t label, predicted, bin;
-  // Whether the positive class's probability reaches the threshold.
-  bool flagged;
+  bool is_top_right;  // calibration is about the most probable class, whatever a threshold decides
   double confidence, loss;
 };
 
-Digest digest_of(const Predictions& predictions, int64_t row, std::optional<int> positive) {
+Digest digest_of(const Predictions& predictions, int64_t row) {
   const Case& known = predictions[row];
   const std::span<const float> probabilities = predictions.probabilities(row);
   const double sum = std::accumulate(probabilities.begin(), probabilities.end(), 0.0);
@@ -38,11 +38,12 @@ Digest digest_of(const Predictions& predictions, int64_t row, std::optional<int>
     if (sum == 0) return 1.0 / predictions.class_count();
     return std::min(probabilities[c] / (std::abs(sum - 1) < 1e-4 ? 1 : sum), 1.0);
   };
-  const double confidence = share(predictions.predicted(row));
+  const int top = predictions.most_probable(row);
+  const double confidence = share(top);
   return {.label = known.label,
           .predicted = predictions.predicted(row),
           .bin = static_cast<int32_t>(std::ceil(confidence * kReliabilityBins)) - 1,
-          .flagged = positive && known.threshold && probabilities[*positive] >= *known.threshold,
+          .is_top_right = top == known.label,
           .confidence = confidence,
           .loss = -std::log(std::max<double>(share(known.label), std::numeric_limits<float>::epsilon()))};
 }
@@ -66,11 +67,19 @@ std::vector<Estimate*> estimates_in(Metrics& metrics) {
   const auto add = [&](Scores& scores) {
     for (const Measure& measure : kMeasures) all.push_back(&(scores.*measure.member));
   };
-  for (ClassMetrics& one : metrics.by_class) add(one.scores);
+  for (ClassMetrics& one : metrics.by_class) {
+    if (std::ssize(metrics.by_class) <= kManyClasses) add(one.scores);
+  }
   add(metrics.macro);
   add(metrics.weighted);
-  if (metrics.at_threshold) add(metrics.at_threshold->scores);
   return all;
+}
+
+Estimate present_balanced_accuracy(const Metrics& metrics) {
+  if (is_defined(metrics.balanced_accuracy.value)) return metrics.balanced_accuracy;
+  std::vector<double> is_present;
+  for (const ClassMetrics& one : metrics.by_class) is_present.push_back(one.counts.positives() > 0 ? 1 : 0);
+  return average(metrics.by_class, is_present).sensitivity;
 }
 
 class Evaluator {
@@ -79,11 +88,7 @@ class Evaluator {
       : predictions_(predictions), options_(options), groups_(predictions) {
     if (!options.positive.empty() && predictions.class_count() > 0)
       positive_ = predictions.class_named(options.positive);
-    has_threshold_ = positive_ && !predictions.empty();
-    for (int64_t row = 0; row < predictions.size(); ++row) {
-      rows_.push_back(digest_of(predictions, row, positive_));
-      has_threshold_ &= predictions[row].threshold.has_value();
-    }
+    for (int64_t row = 0; row < predictions.size(); ++row) rows_.push_back(digest_of(predictions, row));
   }
 
   Metrics run() {
@@ -96,6 +101,7 @@ class Evaluator {
     }
     metrics.misclassification_rate = complement(metrics.accuracy);
     metrics.balanced_accuracy = metrics.macro.sensitivity;
+    metrics.present_balanced_accuracy = present_balanced_accuracy(metrics);
     metrics.weighted.sensitivity = metrics.accuracy;  // the same figure, so the same interval
     return metrics;
   }
@@ -131,7 +137,7 @@ class Evaluator {
     };
     std::vector<ClassSums> classes(predictions_.class_count());
     std::array<BinSums, kReliabilityBins> bins;
-    int64_t count = 0, flagged = 0, rightly_flagged = 0;
+    int64_t count = 0;
     double loss = 0;
     for (size_t i = 0; i < rows_.size(); ++i) {
       const Digest& row = rows_[i];
@@ -142,16 +148,13 @@ class Evaluator {
       classes[row.label].labelled += weight;
       classes[row.predicted].predicted += weight;
       bins[row.bin].count += weight;
-      bins[row.bin].right += right;
+      bins[row.bin].right += row.is_top_right ? weight : 0;
       bins[row.bin].confidence += static_cast<double>(weight) * row.confidence;
-      if (row.flagged) {
-        flagged += weight;
-        if (row.label == positive_) rightly_flagged += weight;
-      }
     }
 
     Metrics metrics = {.count = count, .log_loss = {loss / static_cast<double>(count)}};
     double right = 0, gaps = 0;
+    for (const ClassSums& sums : classes) right += static_cast<double>(sums.right);
     for (int b = 0; b < kReliabilityBins; ++b) {
       const auto size = static_cast<double>(bins[b].count), hits = static_cast<double>(bins[b].right);
       metrics.reliability.push_back({.low = static_cast<double>(b) / kReliabilityBins,
@@ -159,7 +162,6 @@ class Evaluator {
                                      .count = bins[b].count,
                                      .confidence = bins[b].confidence / size,
                                      .accuracy = hits / size});
-      right += hits;
       gaps += std::abs(bins[b].confidence - hits);
     }
     metrics.accuracy = {right / static_cast<double>(count)};
@@ -171,10 +173,6 @@ class Evaluator {
       metrics.by_class.push_back({counts, scores_of(counts, areas_of(static_cast<int>(c)))});
     }
     std::tie(metrics.macro, metrics.weighted) = averages(metrics.by_class);
-    if (has_threshold_) {
-      const Counts counts = counts_from(rightly_flagged, classes[*positive_].labelled, flagged, count);
-      metrics.at_threshold = AtThreshold{.counts = counts, .scores = scores_of(counts)};
-    }
     return metrics;
   }
 
@@ -183,17 +181,18 @@ class Evaluator {
     metrics.classes = predictions_.classes();
     metrics.groups = groups_.count;
     metrics.positive = positive_;
-    metrics.confusion.assign(ranked_.size(), std::vector<int64_t>(ranked_.size()));
-    for (const Digest& row : rows_) ++metrics.confusion[row.label][row.predicted];
+    std::map<std::pair<int, int>, int64_t> cells;
+    for (const Digest& row : rows_) ++cells[{row.label, row.predicted}];
+    if (std::ssize(ranked_) <= kManyClasses)
+      metrics.confusion.assign(ranked_.size(), std::vector<int64_t>(ranked_.size()));
+    for (const auto& [place, count] : cells) {
+      metrics.confusions.push_back({place.first, place.second, count});
+      if (!metrics.confusion.empty()) metrics.confusion[place.first][place.second] = count;
+    }
     for (size_t c = 0; c < ranked_.size(); ++c) {
       metrics.by_class[c].roc = std::move(ranked_[c].roc);
       metrics.by_class[c].precision_recall = std::move(ranked_[c].precision_recall);
     }
-    if (!has_threshold_) return;
-    for (int64_t row = 1; row < predictions_.size(); ++row) {
-      if (predictions_[row].threshold != predictions_[0].threshold) return;
-    }
-    metrics.at_threshold->threshold = *predictions_[0].threshold;
   }
 
   void bootstrap(Metrics& metrics) const {
@@ -227,12 +226,11 @@ class Evaluator {
     return count * count / squares;
   }
 
-  template <class Predicate>
-  void widen_class(Scores& scores, const Counts& counts, int c, const Predicate& is_flagged) const {
+  void widen_class(Scores& scores, const Counts& counts, int c) const {
     widen(scores, counts, [&](Outcomes among) {
       if (groups_.count == predictions_.size()) return static_cast<double>(count_of(counts, among));
       return independent_rows(
-          [&](const Digest& row) { return (outcome(row.label == c, is_flagged(row)) & among) != 0; });
+          [&](const Digest& row) { return (outcome(row.label == c, row.predicted == c) & among) != 0; });
     });
   }
 
@@ -242,11 +240,7 @@ class Evaluator {
     cover(metrics.accuracy, wilson(metrics.accuracy.value, trials));
     for (int c = 0; c < predictions_.class_count(); ++c) {
       ClassMetrics& one = metrics.by_class[c];
-      widen_class(one.scores, one.counts, c, [&](const Digest& row) { return row.predicted == c; });
-    }
-    if (has_threshold_) {
-      AtThreshold& at = *metrics.at_threshold;
-      widen_class(at.scores, at.counts, *positive_, [](const Digest& row) { return row.flagged; });
+      widen_class(one.scores, one.counts, c);
     }
     const auto [macro, weighted] = averages(metrics.by_class);
     for (const Measure& measure : kMeasures) {
@@ -259,7 +253,6 @@ class Evaluator {
   const Options& options_;
   Groups groups_;
   std::optional<int> positive_;
-  bool has_threshold_ = false;
   std::vector<Digest> rows_;
   std::vector<Ranked> ranked_;
 };
@@ -267,7 +260,18 @@ class Evaluator {
 }  // namespace
 
 Metrics evaluate(const Predictions& predictions, const Options& options) {
-  return Evaluator(predictions, options).run();
+  Metrics metrics = Evaluator(predictions, options).run();
+  if (!metrics.positive || !predictions.has_threshold()) return metrics;
+  const auto overall = std::make_shared<Metrics>(Evaluator(predictions.decided(options.positive), options).run());
+  const ClassMetrics& flagged = overall->by_class[*metrics.positive];
+  const Case& first = predictions[0];
+  AtThreshold at{first.threshold.value_or(0), flagged.counts, flagged.scores, first.validation_positives, overall};
+  for (int64_t row = 1; row < predictions.size(); ++row) {
+    if (predictions[row].threshold != first.threshold) at.threshold = undefined;
+    at.validation_positives = std::min(at.validation_positives, predictions[row].validation_positives);
+  }
+  metrics.at_threshold = at;
+  return metrics;
 }
 
 float choose_threshold(const Predictions& validation, const std::string& positive, double sensitivity) {

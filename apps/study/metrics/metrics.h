@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -72,26 +73,47 @@ struct ReliabilityBin {
   double confidence = undefined, accuracy = undefined;
 };
 
+// Past so many classes nothing takes room by their square, and a class's intervals come from formulas alone.
+constexpr int kManyClasses = 2000;
+
+// A cell of the confusion matrix that is not 0.
+struct Confusion {
+  int label, predicted;
+  int64_t count;
+};
+
+struct Metrics;
+
 // The positive class when it is flagged by a threshold, and not by being the most probable.
 struct AtThreshold {
   // Undefined if the images had different ones.
   double threshold = undefined;
   Counts counts;
   Scores scores;
+  // As in Case; with several thresholds, the fewest.
+  int validation_positives = 0;
+  // Every figure of Predictions::decided().
+  std::shared_ptr<const Metrics> overall;
 };
 
 struct Metrics {
   std::vector<std::string> classes;
   int64_t count = 0, groups = 0;
-  // [true class][predicted class]
+  // [true class][predicted class]; empty past kManyClasses.
   std::vector<std::vector<int64_t>> confusion;
+  std::vector<Confusion> confusions;
   Estimate accuracy, balanced_accuracy, misclassification_rate, log_loss, calibration_error;
+  // Over the classes that have images. Balanced accuracy itself is undefined if one has none.
+  Estimate present_balanced_accuracy;
   std::vector<ReliabilityBin> reliability;
   std::vector<ClassMetrics> by_class;
-  // Over the classes where the figure is defined: equally, and by their number of images.
+  // Over all classes: equally, and by their number of images.
   Scores macro, weighted;
   std::optional<int> positive;
   std::optional<AtThreshold> at_threshold;
+
+  // The figures that a user of the model gets: those at its threshold, if it has one.
+  const Metrics& in_use() const { return at_threshold ? *at_threshold->overall : *this; }
 };
 
 // Without images, every figure is undefined.

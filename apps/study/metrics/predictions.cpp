@@ -36,11 +36,35 @@ void Predictions::add(const Case& known, std::span<const float> probabilities) {
   }
   cases_.push_back(known);
   probabilities_.insert(probabilities_.end(), probabilities.begin(), probabilities.end());
-  predicted_.push_back(std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin());
+  predicted_.push_back(most_probable(size() - 1));
 }
 
-void Predictions::set_threshold(std::optional<float> threshold) {
-  for (Case& known : cases_) known.threshold = threshold;
+int Predictions::most_probable(int64_t row) const {
+  const std::span<const float> all = probabilities(row);
+  return static_cast<int>(std::max_element(all.begin(), all.end()) - all.begin());
+}
+
+void Predictions::set_threshold(std::optional<float> threshold, int validation_positives) {
+  for (Case& known : cases_) {
+    known.threshold = threshold;
+    known.validation_positives = validation_positives;
+  }
+}
+
+bool Predictions::has_threshold() const {
+  return !empty() && std::all_of(cases_.begin(), cases_.end(), [](const Case& known) { return known.threshold; });
+}
+
+Predictions Predictions::decided(const std::string& positive) const {
+  Predictions copy = *this;
+  if (positive.empty() || !has_threshold()) return copy;
+  const int flagged = class_named(positive);
+  for (int64_t row = 0; row < size(); ++row) {
+    std::vector<float> scores(probabilities(row).begin(), probabilities(row).end());
+    scores[flagged] = scores[flagged] >= cases_[row].threshold ? INFINITY : -INFINITY;
+    copy.predicted_[row] = static_cast<int>(std::max_element(scores.begin(), scores.end()) - scores.begin());
+  }
+  return copy;
 }
 
 int Predictions::class_named(const std::string& name) const {
@@ -72,14 +96,18 @@ Predictions ensemble(std::span<const Predictions* const> members) {
   Predictions joint(first.classes());
   for (int64_t row = 0; row < first.size(); ++row) {
     Case known = first[row];
-    known.threshold.reset();
+    std::optional<float> thresholds = 0;
     std::vector<float> mean(first.class_count());
     for (const Predictions* member : members) {
-      if ((*member)[row].image != known.image) throw mismatch();
-      known.seen |= (*member)[row].seen;
+      const Case& theirs = (*member)[row];
+      if (theirs.image != known.image) throw mismatch();
+      known.seen |= theirs.seen;
+      known.validation_positives = std::min(known.validation_positives, theirs.validation_positives);
+      thresholds = thresholds && theirs.threshold ? std::optional(*thresholds + *theirs.threshold) : std::nullopt;
       for (size_t c = 0; c < mean.size(); ++c) mean[c] += member->probabilities(row)[c];
     }
     for (float& sum : mean) sum /= static_cast<float>(members.size());
+    known.threshold = thresholds ? std::optional(*thresholds / static_cast<float>(members.size())) : std::nullopt;
     joint.add(known, mean);
   }
   return joint;

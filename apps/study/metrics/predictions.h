@@ -16,10 +16,12 @@ struct Case {
   int64_t image = 0;
   // Shared by one patient's images and by copies, whose errors are not independent. Negative for an image on its own.
   int64_t group = -1;
-  // Whether the model was trained on this image or on a copy of it.
+  // Whether the model was trained on this image, on a copy of it or on its patient.
   bool seen = false;
   // The image is flagged if the positive class's probability reaches this. Pooled folds each keep their own.
   std::optional<float> threshold;
+  // The validation images of the positive class on which that was chosen; 0 if unknown.
+  int validation_positives = 0;
 };
 
 class Predictions {
@@ -30,7 +32,12 @@ class Predictions {
   // Takes one probability a class. They need not sum to 1, as those of sigmoid outputs do not.
   void add(const Case& known, std::span<const float> probabilities);
   // Of every image added so far.
-  void set_threshold(std::optional<float> threshold);
+  void set_threshold(std::optional<float> threshold, int validation_positives = 0);
+  // Whether there are images, and each has one.
+  bool has_threshold() const;
+  // A copy that answers as the model's user does. With a threshold, that is the class `positive` if its probability
+  // reaches it, and else the most probable of the others.
+  Predictions decided(const std::string& positive) const;
 
   const std::vector<std::string>& classes() const { return classes_; }
   int class_count() const { return static_cast<int>(classes_.size()); }
@@ -44,6 +51,8 @@ class Predictions {
     return std::span(probabilities_).subspan(row * classes_.size(), classes_.size());
   }
   // The most probable class; of equals, the first.
+  int most_probable(int64_t row) const;
+  // The same, unless decided() has chosen another.
   int predicted(int64_t row) const { return predicted_[row]; }
   bool correct(int64_t row) const { return predicted_[row] == cases_[row].label; }
 
@@ -57,8 +66,8 @@ class Predictions {
 // The rows of each part in turn, as for the test folds of a cross-validation.
 Predictions pool(std::span<const Predictions* const> parts);
 
-// The mean probabilities of several models on the same images. An image is seen if any of them has seen it. There is no
-// threshold, because none was chosen for the mean.
+// The mean probabilities of several models on the same images. An image is seen if any of them has seen it. The
+// threshold is the mean of theirs, so an image is flagged if on average they flag it.
 Predictions ensemble(std::span<const Predictions* const> members);
 
 // The images that the model has not seen.

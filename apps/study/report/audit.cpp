@@ -58,7 +58,7 @@ Table checks_table(Sets sets, const Audit& audit, size_t index) {
     });
   };
   add("Exact copies", copies([](const AuditedCopy& pair) { return pair.exact; }));
-  add("Near copies (resized or re-encoded)", copies([](const AuditedCopy& pair) { return !pair.exact; }));
+  add("Near copies (resized, re-encoded or moved)", copies([](const AuditedCopy& pair) { return !pair.exact; }));
   add("Pairs of copies across splits", copies([](const AuditedCopy& pair) { return pair.across_splits; }));
   if (index > 0)
     add("Copies of another set's images", copies([](const AuditedCopy& pair) { return pair.across_sets; }));
@@ -174,6 +174,10 @@ std::string audit_text(Sets sets, const Audit& audit) {
     add(cut_short(std::move(patients)));
   }
   add(copies_table(sets, audit));
+  Table shared = {.title = "Patients in several sets", .header = {"One of their files", "Another"}, .word_columns = 2};
+  for (const PatientInSets& patient : audit.patients_in_sets)
+    shared.add({path_of(sets, patient.first), path_of(sets, patient.second)});
+  add(cut_short(std::move(shared)));
   for (const std::string& finding : audit.findings) text += wrap("- " + finding, "  ");
   return text;
 }
@@ -182,6 +186,10 @@ metrics::Json audit_json(Sets sets, const Audit& audit) {
   metrics::Json json = {
       {"findings", audit.findings}, {"sets", metrics::Json::array()}, {"copies", metrics::Json::array()}};
   for (size_t i = 0; i < sets.size(); ++i) json["sets"].push_back(set_json(*sets[i], audit.sets[i]));
+  json["patients_in_sets"] = metrics::Json::array();
+  for (const PatientInSets& patient : audit.patients_in_sets)
+    json["patients_in_sets"].push_back(
+        metrics::Json::array({path_of(sets, patient.first), path_of(sets, patient.second)}));
   for (const AuditedCopy& pair : audit.copies) {
     json["copies"].push_back({{"original", path_of(sets, pair.original)},
                               {"copy", path_of(sets, pair.copy)},

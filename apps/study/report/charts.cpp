@@ -130,7 +130,7 @@ std::vector<Figure> repeats_figures(const std::string& kind, std::span<const Nam
   for (const int c : classes) dots.series.push_back(first.classes[c]);
   for (const Named& one : all) {
     dots.rows.push_back({.label = one.name});
-    for (const int c : classes) dots.rows.back().values.push_back(one.metrics.by_class[c].scores.f1);
+    for (const int c : classes) dots.rows.back().values.push_back(one.metrics.in_use().by_class[c].scores.f1);
   }
   std::vector<Figure> figures = {{fmt::format("f1-by-{}", kind), draw(dots)}};
 

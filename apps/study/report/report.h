@@ -1,7 +1,7 @@
 // The results of a run, as JSON, as text for a terminal and as one self-contained web page.
 //
 // The page is passed on to other people. It never gets to see a file name or a patient, and points at rows of
-// predictions.csv instead.
+// predictions.csv instead. Names are often burnt into X-rays, so pictures go to a second page, which is private.
 #pragma once
 
 #include <filesystem>
@@ -23,6 +23,11 @@ struct Setting {
   bool is_path = false;
 };
 
+// A row of a sweep that gave no model.
+struct Failure {
+  std::string name, reason;
+};
+
 // What the page says beside the figures. All of it is shown as it is, so none of it may name a file or a patient.
 struct Context {
   // "efficientnet_b0", say.
@@ -36,7 +41,16 @@ struct Context {
   metrics::Options metrics;
   // What a reader must know before believing the figures. They stand at the top of the page.
   std::vector<std::string> warnings;
+  // False if there is no record of the images that the model has learnt from.
+  bool knows_seen = true;
+  std::vector<Failure> failures;
+  bool ranks_by_balanced_accuracy = true;  // or else by accuracy
+
+  Ranking ranking() const { return {metrics.positive, ranks_by_balanced_accuracy}; }
 };
+
+constexpr const char* kMetricsFile = "metrics.json";
+constexpr const char* kPrivatePageFile = "private-mistakes.html";
 
 struct PlotFile {
   std::string name, svg;
@@ -47,8 +61,10 @@ struct Report {
   std::shared_ptr<metrics::Json> json;
   std::string text, html;
   std::vector<PlotFile> plots;
+  // The worst mistakes with their pictures; empty if there are none.
+  std::string private_html;
 
-  // Writes metrics.json, report.html and plots/*.svg.
+  // Writes metrics.json, report.html, plots/*.svg and private-mistakes.html.
   void save(const std::filesystem::path& folder) const;
 };
 

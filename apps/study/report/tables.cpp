@@ -82,7 +82,7 @@ Table columns_table(Table table, std::span<const Named> all, const std::vector<C
   for (const Column& column : columns) table.header.push_back(column.title);
   for (const Named& one : all) {
     std::vector<Cell> cells = {one.name, text::counted(images(one.metrics))};
-    for (const Column& column : columns) cells.push_back(cell_of(column.of(one.metrics), column.kind));
+    for (const Column& column : columns) cells.push_back(cell_of(column.of(one.metrics.in_use()), column.kind));
     table.add(std::move(cells));
   }
   return table;
@@ -106,11 +106,8 @@ Table class_table(const std::string& title, const Metrics& metrics, const Member
 
 Table commonest_mistakes_table(const Metrics& metrics) {
   std::vector<std::tuple<int64_t, size_t, size_t>> mistakes;
-  for (size_t truth = 0; truth < metrics.classes.size(); ++truth) {
-    for (size_t answer = 0; answer < metrics.classes.size(); ++answer) {
-      const int64_t count = metrics.confusion[truth][answer];
-      if (truth != answer && count > 0) mistakes.emplace_back(-count, truth, answer);
-    }
+  for (const metrics::Confusion& cell : metrics.confusions) {
+    if (cell.label != cell.predicted) mistakes.emplace_back(-cell.count, cell.label, cell.predicted);
   }
   std::sort(mistakes.begin(), mistakes.end());
   mistakes.resize(std::min<size_t>(mistakes.size(), 15));
@@ -148,13 +145,15 @@ std::string shown_classes_note(const Metrics& metrics, size_t limit) {
 
 metrics::Spread spread_of(std::span<const Named> all, const std::function<double(const Metrics&)>& figure) {
   std::vector<double> values;
-  for (const Named& one : all) values.push_back(figure(one.metrics));
+  for (const Named& one : all) values.push_back(figure(one.metrics.in_use()));
   return metrics::spread(values);
 }
 
 Table summary_table(const Metrics& metrics) {
   Table table = {.title = "All classes"};
   for (const Column& column : overall_columns()) table.add({column.title, cell_of(column.of(metrics), column.kind)});
+  if (!metrics::is_defined(metrics.balanced_accuracy.value))
+    table.add({"Balanced accuracy of the classes present", cell_of(metrics.present_balanced_accuracy)});
   table.add({"Misclassification rate", cell_of(metrics.misclassification_rate)});
   table.add({"Log loss", cell_of(metrics.log_loss, Kind::area)});
   table.add({"Calibration error", cell_of(metrics.calibration_error)});
@@ -165,6 +164,20 @@ Table summary_table(const Metrics& metrics) {
   return table;
 }
 
+std::string threshold_text(const Metrics& metrics) {
+  const metrics::AtThreshold& at = *metrics.at_threshold;
+  const bool is_one = metrics::is_defined(at.threshold);
+  const std::string images =
+      at.validation_positives == 0
+          ? "validation images"
+          : (is_one ? "" : "at least ") + text::counted(at.validation_positives, "validation image");
+  return fmt::format(
+      "The figures are those at the threshold: an image counts as {} if its probability is at least {}. "
+      "That was chosen on {} of this class.",
+      metrics.classes[*metrics.positive], is_one ? fmt::format("{:.4g}", at.threshold) : "its model's threshold",
+      images);
+}
+
 Table positive_table(const Metrics& metrics) {
   const metrics::ClassMetrics& positive = metrics.by_class[*metrics.positive];
   const auto& at = metrics.at_threshold;
@@ -172,14 +185,12 @@ Table positive_table(const Metrics& metrics) {
                  .note = "PPV and NPV hold only where the class is as common as it is here."};
   if (at) {
     const bool is_one = metrics::is_defined(at->threshold);
-    table.header = {"", "If most probable", is_one ? fmt::format("If p ≥ {:.4g}", at->threshold) : "If p ≥ threshold"};
-    table.note += is_one ? " The threshold was chosen on validation data."
-                         : " Each model's threshold was chosen on its own validation data.";
+    table.header = {"", is_one ? fmt::format("If p ≥ {:.4g}", at->threshold) : "If p ≥ threshold", "If most probable"};
   }
   for (const Measure& measure : metrics::kMeasures) {
-    std::vector<Cell> cells = {std::string(measure.title), cell_of(positive.scores.*measure.member, measure.kind)};
-    // An area does not depend on a threshold.
-    if (at) cells.push_back(measure.kind == Kind::area ? Cell() : cell_of(at->scores.*measure.member, measure.kind));
+    std::vector<Cell> cells = {std::string(measure.title)};
+    if (at) cells.push_back(cell_of(at->scores.*measure.member, measure.kind));
+    cells.push_back(cell_of(positive.scores.*measure.member, measure.kind));
     table.add(std::move(cells));
   }
   return table;
@@ -191,8 +202,9 @@ std::vector<Table> class_tables(const Metrics& metrics) {
       class_table("Each class against the rest, continued", metrics,
                   {&Scores::lr_positive, &Scores::lr_negative, &Scores::accuracy, &Scores::misclassification_rate,
                    &Scores::false_positive_rate, &Scores::average_precision})};
-  tables[0].note = "Sensitivity is also called recall, and PPV precision. An average leaves out undefined figures." +
-                   shown_classes_note(metrics, kMostTableClasses);
+  tables[0].note =
+      "Sensitivity is also called recall, and PPV precision. An average over an undefined figure is undefined." +
+      shown_classes_note(metrics, kMostTableClasses);
   return tables;
 }
 
@@ -214,7 +226,8 @@ Table overview_table(const std::string& title, const std::string& kind, std::spa
   const Metrics& first = all.front().metrics;
   Table table = {.title = title, .header = {kind}};
   if (first.positive)
-    table.note = fmt::format("Sensitivity and specificity are for {}.", first.classes[*first.positive]);
+    table.note = fmt::format("Sensitivity and specificity are for {}.{}", first.classes[*first.positive],
+                             first.at_threshold ? " The figures are those at the threshold." : "");
   return columns_table(std::move(table), all, overview_columns(first), [](const Metrics& m) { return m.count; });
 }
 

@@ -1,4 +1,5 @@
-// The tables of a report. With many classes they show the weakest; metrics.json always has all.
+// The tables of a report. With many classes they show the weakest; metrics.json always has all. Those that take
+// Named figures show the ones in use, which are at the threshold if there is one.
 #pragma once
 
 #include <functional>
@@ -29,7 +30,9 @@ std::string shown_classes_note(const metrics::Metrics& metrics, size_t limit);
 metrics::Spread spread_of(std::span<const Named> all, const std::function<double(const metrics::Metrics&)>& figure);
 
 Table summary_table(const metrics::Metrics& metrics);
-// The positive class against the rest, also at its threshold. There must be one.
+// Sentences on the threshold that the figures go by. There must be one.
+std::string threshold_text(const metrics::Metrics& metrics);
+// The positive class against the rest, at its threshold and without it. There must be such a class.
 Table positive_table(const metrics::Metrics& metrics);
 // Two tables, since twelve figures do not fit abreast.
 std::vector<Table> class_tables(const metrics::Metrics& metrics);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
+#include <tuple>
 
 #include "effnet/apps/study/metrics/metrics.h"
 #include "effnet/data/csv.h"
@@ -17,21 +17,45 @@ std::string name_of(std::span<const Trial> trials, size_t index) {
   return trials[index].name.empty() ? std::to_string(index + 1) : trials[index].name;
 }
 
-std::vector<int> rank(std::span<const Trial> trials) {
-  std::vector<std::pair<double, double>> faults;
-  for (const Trial& trial : trials) {
-    const metrics::Metrics figures = metrics::evaluate(trial.validation, {.resamples = 0});
-    faults.push_back(trial.validation.empty() ? std::pair(1.0, 0.0)
-                                              : std::pair(-figures.accuracy.value, figures.log_loss.value));
+std::vector<std::vector<int>> seeds_by_setting(std::span<const Trial> trials) {
+  std::vector<std::vector<int>> groups;
+  std::map<std::string, size_t> places;
+  for (int i = 0; i < std::ssize(trials); ++i) {
+    const std::string& setting = trials[i].setting;
+    const size_t place = setting.empty() ? groups.size() : places.try_emplace(setting, groups.size()).first->second;
+    if (place == groups.size()) groups.emplace_back();
+    groups[place].push_back(i);
   }
-  std::vector<int> order(trials.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return faults[a] < faults[b]; });
+  return groups;
+}
+
+std::vector<int> rank(std::span<const Trial> trials, const Ranking& ranking) {
+  using Faults = std::pair<double, double>;  // lower is better
+  std::vector<Faults> faults;
+  for (const Trial& trial : trials) {
+    const metrics::Metrics all = metrics::evaluate(trial.validation, {ranking.positive, /*resamples=*/0});
+    const metrics::Estimate score = ranking.is_balanced ? all.in_use().present_balanced_accuracy : all.accuracy;
+    faults.push_back(trial.validation.empty() ? Faults(1, 0) : Faults(-score.value, all.log_loss.value));
+  }
+  // Of settings with as many seeds, the sums are in the order of the means.
+  const auto standing = [&](const std::vector<int>& seeds) {
+    Faults sum;
+    for (const int i : seeds) sum = {sum.first + faults[i].first, sum.second + faults[i].second};
+    return std::tuple(-std::ssize(seeds), sum);
+  };
+  std::vector<std::vector<int>> settings = seeds_by_setting(trials);
+  std::ranges::stable_sort(settings, {}, standing);
+  std::vector<int> order;
+  for (std::vector<int>& seeds : settings) {
+    std::ranges::stable_sort(seeds, {}, [&](int i) { return faults[i]; });
+    order.insert(order.end(), seeds.begin(), seeds.end());
+  }
   return order;
 }
 
 void save_predictions(const std::filesystem::path& file, std::span<const Trial> trials,
-                      std::span<const std::string> paths, const std::string& trial_column) {
+                      std::span<const std::string> paths, const std::string& trial_column,
+                      metrics::Predictions Trial::*part) {
   CsvWriter header;
   header.text("path").text("label").text("predicted");
   if (!trial_column.empty()) header.text(trial_column);
@@ -46,7 +70,7 @@ void save_predictions(const std::filesystem::path& file, std::span<const Trial> 
   out.append(header.end_row().str());
 
   for (size_t t = 0; t < trials.size(); ++t) {
-    const metrics::Predictions& scored = trials[t].scored();
+    const metrics::Predictions& scored = part != nullptr ? trials[t].*part : trials[t].scored();
     const std::vector<std::string>& classes = scored.classes();
     std::vector<int> class_in_column(columns.size(), -1);
     for (int c = 0; c < scored.class_count(); ++c) class_in_column[columns[classes[c]]] = c;

@@ -34,8 +34,10 @@ struct Trial {
   double seconds = metrics::undefined;
   // Any of them may be empty. A fold's held-out images are its `test`.
   metrics::Predictions validation, test, external;
-  // For the rows metrics::worst_mistakes(scored()).
+  // For the rows metrics::worst_mistakes() of the decided() scored images.
   std::vector<Illustration> illustrations;
+  // Rows of a sweep that differ only in their seed share this: the rest of their name. Empty for any other trial.
+  std::string setting;
 
   // What the figures and predictions.csv are about.
   const metrics::Predictions& scored() const { return test.empty() ? validation : test; }
@@ -44,14 +46,24 @@ struct Trial {
 // Its name, or else its position.
 std::string name_of(std::span<const Trial> trials, size_t index);
 
-// The trials' indices, best first: by validation accuracy, then validation log loss, then position. Test data has no
-// say.
-std::vector<int> rank(std::span<const Trial> trials);
+// Places in the list of the trials of each setting. A trial without a setting is on its own.
+std::vector<std::vector<int>> seeds_by_setting(std::span<const Trial> trials);
 
-// predictions.csv, with the rows that a report refers to: the scored() images of each trial in turn. The columns are
-// path, label, predicted, then the trial's name under `trial_column` ("fold", "seed") unless that is empty, then a
-// probability p_CLASS for each class. `paths` is indexed by Case::image.
+struct Ranking {
+  std::string positive;  // the class of the thresholds, if there are any
+  bool is_balanced = true;
+};
+
+// The trials' indices, best first: by the balanced accuracy on validation data, then the validation log loss, then
+// position. Test data has no say. The seeds of a setting stay together, and go by their means; one that has lost a seed
+// to a failure comes after the others.
+std::vector<int> rank(std::span<const Trial> trials, const Ranking& ranking = {});
+
+// predictions.csv, with the rows that a report refers to: the scored() images of each trial in turn, or else the
+// `part`. The columns are path, label, predicted, then the trial's name under `trial_column` ("fold", "seed") unless
+// that is empty, then a probability p_CLASS for each class. `paths` is indexed by Case::image.
 void save_predictions(const std::filesystem::path& file, std::span<const Trial> trials,
-                      std::span<const std::string> paths, const std::string& trial_column = {});
+                      std::span<const std::string> paths, const std::string& trial_column = {},
+                      metrics::Predictions Trial::*part = nullptr);
 
 }  // namespace effnet::report

@@ -18,6 +18,7 @@ struct Mistake {
   int64_t row;
   // In predictions.csv, as a spreadsheet counts.
   int64_t line;
+  int answer;
 
   float probability(int c) const { return trial->scored().probabilities(row)[c]; }
   int label() const { return trial->scored()[row].label; }
@@ -28,15 +29,27 @@ Card card_of(const Mistake& mistake) {
   const auto describe = [&](int c) {
     return fmt::format("{} (p\u00A0=\u00A0{})", scored.classes()[c], figure_text(mistake.probability(c), Kind::area));
   };
-  Card card = {.title = fmt::format("Row {}", mistake.line),
-               .text = fmt::format("Labelled {}, but taken for {}.", describe(mistake.label()),
-                                   describe(scored.predicted(mistake.row)))};
+  Card card = {
+      .title = fmt::format("Row {}", mistake.line),
+      .text = fmt::format("Labelled {}, but taken for {}.", describe(mistake.label()), describe(mistake.answer))};
   for (const Illustration& illustration : mistake.trial->illustrations) {
     if (illustration.image != scored[mistake.row].image) continue;
     card.pictures = {{data_address("image/jpeg", illustration.plain), "The image"},
                      {data_address("image/jpeg", illustration.overlaid), "The image with its heat map"}};
   }
   return card;
+}
+
+std::string private_page(const std::string& guide, const std::vector<Card>& cards) {
+  Page page("Private: worst mistakes", guide);
+  page.notice(
+      "This page is private. It shows patients' images, and names are often burnt into those. Pass on report.html "
+      "instead.");
+  page.paragraph(
+      "A heat map shows what drew the model to its answer, from purple (a little) to yellow (most). Heat on lettering "
+      "or at the edges suggests that it goes by where an image came from.");
+  page.cards(cards);
+  return page.html();
 }
 
 std::vector<Tile> tiles_of(const metrics::Metrics& metrics) {
@@ -85,7 +98,7 @@ void Writer::print(const Table& table) { report_.text += '\n' + as_text(table); 
 std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const metrics::Predictions& predictions) const {
   int64_t seen = 0;
   for (int64_t row = 0; row < predictions.size(); ++row) seen += predictions[row].seen ? 1 : 0;
-  json["seen"] = seen;
+  json["seen"] = context_.knows_seen ? metrics::Json(seen) : metrics::Json();
   if (seen == 0) return {};
   metrics::Metrics fresh = metrics::evaluate(metrics::unseen(predictions), context_.metrics);
   json["unseen"] = metrics::as_json(fresh, false);
@@ -95,7 +108,11 @@ std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const me
 void Writer::headline(const metrics::Predictions& predictions, const metrics::Metrics& metrics) {
   json() = metrics::as_json(metrics);
   if (metrics.count == 0) return;
-  page_.tiles(tiles_of(metrics));
+  page_.tiles(tiles_of(metrics.in_use()));
+  if (metrics.at_threshold) {
+    page_.paragraph(threshold_text(metrics));
+    report_.text += wrap(threshold_text(metrics));
+  }
   if (metrics::is_defined(metrics.accuracy.low)) {
     std::string method = "Brackets hold 95% intervals";
     if (metrics.groups < metrics.count) {
@@ -107,8 +124,13 @@ void Writer::headline(const metrics::Predictions& predictions, const metrics::Me
     report_.text += wrap(method + ".");
   }
   for (const std::string& warning : context_.warnings) page_.notice(warning);
+  if (!context_.knows_seen) {
+    notice(
+        "It is unknown whether the model has seen these images or patients in training, because only its run folder "
+        "records that. If it has, the figures flatter it.");
+  }
   if (auto fresh = add_unseen(json(), predictions)) {
-    notice(fmt::format("The model was trained on {} of these {}, or on copies of them. {}",
+    notice(fmt::format("The model was trained on {} of these {}, on copies of them or on their patients. {}",
                        text::counted(metrics.count - fresh->count), text::counted(metrics.count, "image"),
                        fresh->count == 0 ? "The figures say nothing about new images."
                                          : "The figures without them are the ones to trust."));
@@ -118,11 +140,12 @@ void Writer::headline(const metrics::Predictions& predictions, const metrics::Me
   }
 }
 
-void Writer::results(const std::string& heading, const metrics::Metrics& metrics) {
-  if (metrics.count == 0) return;
+void Writer::results(const std::string& heading, const metrics::Metrics& all) {
+  if (all.count == 0) return;
+  const metrics::Metrics& metrics = all.in_use();
   page_.heading(heading);
   std::vector<Table> first = {summary_table(metrics)};
-  if (metrics.positive) first.insert(first.begin(), positive_table(metrics));
+  if (metrics.positive) first.insert(first.begin(), positive_table(all));
   if (metrics.classes.size() > kMostMatrixClasses) first.push_back(confusion_table(metrics));
   page_.figures(metrics_figures(metrics));
   page_.tables(first);
@@ -147,8 +170,9 @@ void Writer::mistakes(std::span<const Trial> trials, std::optional<size_t> only)
   int64_t first_line = 2;
   for (size_t t = 0; t < trials.size(); first_line += trials[t++].scored().size()) {
     if (only && t != *only) continue;
-    for (const int64_t row : metrics::worst_mistakes(trials[t].scored(), kMostMistakes)) {
-      worst.push_back({&trials[t], row, first_line + row});
+    const metrics::Predictions decided = trials[t].scored().decided(context_.metrics.positive);
+    for (const int64_t row : metrics::worst_mistakes(decided, kMostMistakes)) {
+      worst.push_back({&trials[t], row, first_line + row, decided.predicted(row)});
     }
   }
   if (worst.empty()) return;
@@ -160,12 +184,11 @@ void Writer::mistakes(std::span<const Trial> trials, std::optional<size_t> only)
 
   std::string guide =
       "The wrong answers that gave the true class the least probability. Rows are those of predictions.csv, whose "
-      "header "
-      "is row 1.";
+      "header is row 1.";
   if (!cards.front().pictures.empty()) {
-    guide +=
-        " A heat map shows what drew the model to its answer, from purple (a little) to yellow (most). Heat on "
-        "lettering or at the edges suggests that it goes by where an image came from.";
+    report_.private_html = private_page(guide, cards);
+    for (Card& card : cards) card.pictures.clear();
+    guide += fmt::format(" Their pictures are in {}, which is not for passing on.", kPrivatePageFile);
   }
   page_.heading("Worst mistakes");
   page_.paragraph(guide);
@@ -173,6 +196,7 @@ void Writer::mistakes(std::span<const Trial> trials, std::optional<size_t> only)
 }
 
 Report Writer::finish() {
+  if (!context_.warnings.empty()) json()["warnings"] = context_.warnings;
   if (!context_.notes.empty()) {
     page_.heading("What was done to the data");
     page_.list(context_.notes);

@@ -33,7 +33,7 @@ class Writer {
   void results(const std::string& heading, const metrics::Metrics& metrics);
   // The JSON of predictions on a further set. It adds a row to `rows`, and another without the images already seen.
   metrics::Json score(const std::string& name, const metrics::Predictions& predictions, std::vector<Named>& rows) const;
-  // Of all trials, or of one.
+  // Of all trials, or of one. Their pictures go to the private page.
   void mistakes(std::span<const Trial> trials, std::optional<size_t> only = {});
 
   // Adds the notes on the data, the audit and the settings.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/suggestion.h"
 
 namespace effnet::cli {
@@ -71,6 +72,10 @@ std::vector<std::string> RecipeFlags::given_keys() const {
 }
 
 Recipe RecipeFlags::recipe(Recipe base) const {
+  // A run's recipe lacks the keys that came after it, and ran as if they had the defaults of its time.
+  if (const std::filesystem::path file = recipe_; file.filename() == run_files::kRecipe) {
+    if (const std::optional<RunPlan> run = stored_plan(file.parent_path())) base = run->defaults();
+  }
   Recipe recipe = recipe_.empty() ? std::move(base) : load_recipe(recipe_, std::move(base));
   for (const auto& [key, text] : given_) key->set(recipe, text);
   validate(recipe);

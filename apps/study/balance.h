@@ -9,15 +9,15 @@
 
 namespace effnet {
 
-// Whether the recipe's balance is auto, and a class has at most a fifth of the examples of another. The smaller classes
-// are then repeated, and get margins.
+// Whether the recipe's balance is auto, and a class has at most a fifth of the examples of another. For a network the
+// smaller classes are then repeated, and get margins.
 bool helps_rare_class(const Recipe& recipe, std::span<const Example> examples);
 
 // What to add to each class's logit after training. A network learns a few repeated images by heart, and then is too
 // unsure of new ones of their class. As with any mean of n samples, that gap shrinks with the root of n.
 Tensor class_margins(std::span<const Example> examples, int classes);
 
-// For the loss, so that every class has the same total weight.
+// So that every class has the same total weight.
 Tensor balancing_weights(std::span<const Example> examples, int classes);
 
 }  // namespace effnet

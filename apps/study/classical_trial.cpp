@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "effnet/apps/study/balance.h"
 #include "effnet/apps/study/feature_classifier.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/stopwatch.h"
@@ -73,6 +74,11 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   const classical::Settings options{kind, static_cast<uint64_t>(recipe.seed), recipe.neighbours, recipe.trees,
                                     recipe.cost};
   FeatureClassifier classifier(extractor_, classical::Pipeline::fit(examples, options), set.classes);
+  // By Bayes' rule, these are the probabilities that it would give if all classes were equally common.
+  if (const std::vector<Example> learnt = examples_of(set, partition.train); helps_rare_class(recipe, learnt)) {
+    monitor_.note("A class is rare, so each class's probability is divided by its share of the training images.");
+    classifier.weigh_classes(balancing_weights(learnt, examples.classes).values());
+  }
   // Each trial is charged for the features, as if it ran alone. Like a network's time, this leaves out the test split.
   const auto used = static_cast<double>(partition.train.size() + partition.validation.size());
   result.fit.seconds = stopwatch.seconds() + table.seconds * used / set.size();

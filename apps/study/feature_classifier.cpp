@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "effnet/models/description.h"
@@ -18,6 +20,7 @@ std::string section_of(size_t source) { return fmt::format("features.{}.", sourc
 struct PictureSettings {
   std::vector<std::string> classes, features;
   int size;
+  std::vector<float> class_weights;
 };
 
 PictureSettings read_picture_settings(const Metadata& metadata) {
@@ -28,7 +31,7 @@ PictureSettings read_picture_settings(const Metadata& metadata) {
     const nlohmann::json& size = json.at("size");
     if (!size.is_number_integer() || size < 1 || size > kMaxInputSize) throw Error("its input size is out of range");
     if (json.at("features").empty()) throw Error("it names no features");
-    return {json.at("classes"), json.at("features"), size};
+    return {json.at("classes"), json.at("features"), size, json.value("class_weights", std::vector<float>())};
   } catch (const nlohmann::json::exception& error) {
     throw Error(fmt::format("its metadata is damaged: {}", error.what()));
   }
@@ -73,9 +76,10 @@ std::unique_ptr<FeatureClassifier> FeatureClassifier::open(SafetensorsFile& stor
   for (const auto& [name, entry] : stored.entries()) {
     if (name.starts_with(classical::kPrefix)) tensors[name] = stored.read(name);
   }
-  auto model =
-      std::make_unique<FeatureClassifier>(std::move(extractor), classical::Pipeline(tensors, stored.metadata()),
-                                          read_picture_settings(stored.metadata()).classes);
+  const PictureSettings settings = read_picture_settings(stored.metadata());
+  auto model = std::make_unique<FeatureClassifier>(std::move(extractor),
+                                                   classical::Pipeline(tensors, stored.metadata()), settings.classes);
+  if (!settings.class_weights.empty()) model->weigh_classes(settings.class_weights);
   model->threshold = threshold_in(stored.metadata(), model->classes());
   return model;
 }
@@ -92,11 +96,26 @@ void FeatureClassifier::save(const std::filesystem::path& file) const {
     const ModelDescription description{source->network->architecture(), source->classes, source->preprocessing};
     for (const auto& [key, text] : to_metadata(description)) metadata[section + key] = text;
   }
-  const nlohmann::json pictures{
+  nlohmann::json pictures{
       {"version", kPicturesVersion}, {"classes", classes_}, {"size", preprocessing().size}, {"features", names}};
+  if (class_weights_) pictures["class_weights"] = class_weights_.values();
   metadata[kPicturesKey] = pictures.dump();
   add_threshold(metadata, threshold);
   write_safetensors(file, tensors, metadata);
+}
+
+void FeatureClassifier::weigh_classes(const std::vector<float>& weights) {
+  if (weights.size() != classes_.size() ||
+      !std::ranges::all_of(weights, [](float w) { return std::isnormal(w) && w > 0; }))
+    throw Error("each class needs a positive weight");
+  class_weights_ = Tensor::from({std::ssize(weights)}, weights);
+}
+
+Tensor FeatureClassifier::of_features(const Tensor& features) const {
+  Tensor probabilities = pipeline_.probabilities(features);
+  if (!class_weights_) return probabilities;
+  const Tensor weighted = probabilities * class_weights_;
+  return weighted / sum(weighted, {.axes = {1}, .keep = true});
 }
 
 std::string FeatureClassifier::name() const {
@@ -104,12 +123,12 @@ std::string FeatureClassifier::name() const {
 }
 
 Tensor FeatureClassifier::probabilities(std::span<const Image> pictures) {
-  return pipeline_.probabilities(extractor_->of_pictures(pictures));
+  return of_features(extractor_->of_pictures(pictures));
 }
 
 Tensor FeatureClassifier::probabilities(const LabelledImages& images, std::span<const int> samples,
                                         const Progress& progress) {
-  return pipeline_.probabilities(classical::take_rows(extractor_->of_set(images, progress).features, samples));
+  return of_features(classical::take_rows(extractor_->of_set(images, progress).features, samples));
 }
 
 }  // namespace effnet

@@ -1,7 +1,8 @@
 // A classical classifier with the features that it reads. Its one safetensors file holds all that it needs:
 //
 //   classical.*     the pipeline's tensors and metadata (models/classical/pipeline.h)
-//   pictures        metadata: {"version": 1, "classes": [...], "size": 224, "features": ["hsv", "resnet50"]}
+//   pictures        metadata: {"version": 1, "classes": [...], "size": 224, "features": ["hsv", "resnet50"]},
+//                   and "class_weights" if there are any
 //   features.N.*    the tensors and metadata of a model file, for each source N that is a network
 #pragma once
 
@@ -23,6 +24,9 @@ class FeatureClassifier : public ImageClassifier {
   static std::unique_ptr<FeatureClassifier> open(SafetensorsFile& stored, std::shared_ptr<FeatureExtractor> extractor);
   void save(const std::filesystem::path& file) const;
 
+  // From now on each class's probability is multiplied by its weight, and their sum scaled back to 1.
+  void weigh_classes(const std::vector<float>& weights);
+
   std::string name() const override;
   const std::vector<std::string>& classes() const override { return classes_; }
   const Preprocessing& preprocessing() const override { return extractor_->preprocessing(); }
@@ -30,9 +34,12 @@ class FeatureClassifier : public ImageClassifier {
   Tensor probabilities(const LabelledImages& images, std::span<const int> samples, const Progress& progress) override;
 
  private:
+  Tensor of_features(const Tensor& features) const;
+
   std::shared_ptr<FeatureExtractor> extractor_;
   classical::Pipeline pipeline_;
   std::vector<std::string> classes_;
+  Tensor class_weights_;
 };
 
 }  // namespace effnet

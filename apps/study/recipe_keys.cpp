@@ -57,7 +57,7 @@ std::vector<RecipeKey> declare_keys() {
     {training, "accumulate", &R::accumulate, "Batches whose gradients are averaged for one update", kPositiveCount},
     {training, "loss", &R::loss, "What training minimises", {}, {"cross_entropy", "squared_error"}},
     {training, "label_smoothing", &R::label_smoothing, "The share of the target that is spread over all classes", kRate},
-    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss; auto repeats rare ones",
+    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss; auto helps rare ones",
      {}, {"auto", "none", "upsample", "weights"}},
     {training, "freeze_backbone", &R::freeze_backbone, "Train the head alone"},
     {training, "freeze_epochs", &R::freeze_epochs, "Train the head alone in this many first epochs", kCount},
@@ -181,7 +181,7 @@ bool has_effect(const RecipeKey& key, bool is_classical) {
   using enum KeyGroup;
   if (!is_classical) return key.group != classical;
   if (key.name == "stochastic_depth" || key.name == "checkpoint_seconds") return false;
-  return key.name == "seed" ||
+  return key.name == "seed" || key.name == "balance" ||
          (key.group != head && key.group != training && key.group != optimizer && key.group != augmentation);
 }
 
@@ -191,7 +191,7 @@ void validate(const Recipe& recipe) {
     if (wrong) throw UsageError(message);
   };
   refuse_if(recipe.is_classical() && recipe.balance != "none" && recipe.balance != "auto",
-            "balance is for networks, and classical classifiers have none");
+            "that balance is for networks. Classical classifiers take auto or none");
   refuse_if(!recipe.features.empty() && !recipe.model.empty() && std::ranges::count(recipe.features, recipe.model) == 0,
             "features and model name different backbones. Name them in --features alone");
   refuse_if(std::set(recipe.features.begin(), recipe.features.end()).size() < recipe.features.size(),

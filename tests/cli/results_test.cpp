@@ -1,4 +1,6 @@
 // What a run knows, keeps and passes on, when it is used in more than the plainest way.
+#include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "effnet/data/csv.h"
@@ -148,4 +150,28 @@ TEST_CASE("runs that start together without --out get a folder each") {
   for (Process* process : {&first, &second, &third}) CHECK(process->wait().status == 0);
   CHECK(Process(command + Arguments{"--positive", "absent"}, {}, there).wait().status == 2);
   CHECK(std::distance(fs::directory_iterator(work / "runs"), {}) == 3);
+}
+
+TEST_CASE("a classical classifier makes up for a class's rarity by default, also from its file") {
+  const Workspace work({.train_per_class = 24, .test_per_class = 6, .size = 32});
+  const std::set<fs::path> files(fs::directory_iterator(work / "data/train/opacity"), {});
+  std::for_each(std::next(files.begin(), 3), files.end(), [](const fs::path& file) { fs::remove(file); });
+  // Where every training image is a neighbour, the votes are the classes' shares, and the rare one can never win.
+  const Arguments command{"classical",
+                          work.data(),
+                          "--features",
+                          "hsv",
+                          "--size",
+                          "32",
+                          "--classifier",
+                          "nearest_neighbours",
+                          "--neighbours",
+                          "51",
+                          "--validation-fraction",
+                          "0",
+                          "--out"};
+  const auto helped = run_for_json(command + Arguments{work / "run"});
+  CHECK(helped["log_loss"].get<double>() == doctest::Approx(std::log(3)));
+  CHECK(run_for_json({"eval", work / "run", work.data()})["log_loss"] == helped["log_loss"]);
+  CHECK(run_for_json(command + Arguments{work / "plain", "--balance", "none"})["by_class"][2]["sensitivity"] == 0);
 }

@@ -1,6 +1,6 @@
 // A grey DICOM picture goes through three steps on its way to the screen (PS3.3, C.11):
 //
-//   stored value --rescale--> physical value --window or table--> brightness --inverted for MONOCHROME1--> screen
+//   stored value --rescale--> physical value --window or table--> brightness --perhaps inverted--> screen
 #include "effnet/data/dicom/render.h"
 
 #include <gdcmImageApplyLookupTable.h>
@@ -10,11 +10,13 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <optional>
 #include <sstream>
 
+#include "effnet/data/formats/highlights.h"
 #include "effnet/data/formats/limits.h"
 
 namespace effnet::dicom {
@@ -94,14 +96,16 @@ std::optional<Table> read_table(const gdcm::DataSet& data, const gdcm::Tag& tag,
   uint16_t fields[3];  // the count, the value that the first entry is for, and the entries' depth
   if (header.size() != sizeof fields || entries.size() < 2) return std::nullopt;
   std::memcpy(fields, header.data(), sizeof fields);
-  Table table{.first = is_signed ? static_cast<int16_t>(fields[1]) : fields[1],
-              .bits = std::clamp<int>(fields[2], 8, 16)};
-  if (entries.size() == fields[0]) {
-    for (const uint8_t entry : entries) table.entries.push_back(entry);
+  Table table{.first = is_signed ? static_cast<int16_t>(fields[1]) : fields[1]};
+  const size_t count = fields[0] == 0 ? 1 << 16 : fields[0];
+  if (entries.size() == count || (entries.size() == count + 1 && fields[2] <= 8)) {  // an odd length is padded
+    for (const uint8_t entry : entries.substr(0, count)) table.entries.push_back(entry);
   } else {
     table.entries.resize(entries.size() / 2);
     std::memcpy(table.entries.data(), entries.data(), 2 * table.entries.size());
   }
+  // Many tables claim 16 bits and hold 12, so the largest entry tells the depth.
+  table.bits = std::max<int>(8, std::bit_width(*std::max_element(table.entries.begin(), table.entries.end())));
   return table;
 }
 
@@ -135,6 +139,31 @@ void map_values(std::vector<float>& values, const Function& function) {
   for (float& value : values) value = function(value);
 }
 
+// The pixels that only fill the picture up to a rectangle have a stored value, or a range of them, set aside.
+std::vector<bool> find_padding(const std::vector<float>& values, const gdcm::DataSet& data, bool is_signed) {
+  std::vector<bool> is_padding(values.size());
+  if (value_bytes(data, 0x0028, 0x0120).empty()) return is_padding;
+  formats::ValueRange padding;
+  for (const uint16_t element : {0x0120, 0x0121}) {
+    const uint16_t value = value_short(data, 0x0028, element);
+    if (!value_bytes(data, 0x0028, element).empty()) padding.include(is_signed ? static_cast<int16_t>(value) : value);
+  }
+  for (size_t i = 0; i < values.size(); ++i)
+    is_padding[i] = values[i] >= padding.least && values[i] <= padding.greatest;
+  return is_padding;
+}
+
+// With no window given, viewers show the whole range in use.
+void stretch(std::vector<float>& values, const std::vector<bool>& is_padding, bool is_inverse) {
+  // The range is judged as it will be shown, since it is bright strays that are left out.
+  const float sign = is_inverse ? -1 : 1;
+  std::vector<float> shown(values.size());
+  for (size_t i = 0; i < values.size(); ++i) shown[i] = is_padding[i] ? NAN : sign * values[i];
+  const formats::ValueRange range = formats::range_in_use<float>(shown);
+  const double least = is_inverse ? -range.greatest : range.least, span = std::max(range.greatest - range.least, 1e-9);
+  map_values(values, [&](double x) { return (x - least) / span; });
+}
+
 // From stored values to brightness, where 0 is black and 1 white.
 void shade_grey(std::vector<float>& values, const gdcm::Image& image, const gdcm::DataSet& data) {
   const bool is_signed = value_short(data, 0x0028, 0x0103) == 1;
@@ -142,6 +171,10 @@ void shade_grey(std::vector<float>& values, const gdcm::Image& image, const gdcm
   const double values_in_depth = std::exp2(value_short(data, 0x0028, 0x0101));
   if (is_signed && values_in_depth > 1)
     map_values(values, [&](double x) { return 2 * x < values_in_depth ? x : x - values_in_depth; });
+  const std::vector<bool> is_padding = find_padding(values, data, is_signed);
+  // MONOCHROME1 should come with the shape INVERSE, and both say the same. Some files have only one of them.
+  const bool is_inverse =
+      image.GetPhotometricInterpretation() == Photometric::MONOCHROME1 || value_text(data, 0x2050, 0x0020) == "INVERSE";
   const double slope = value_number(data, 0x0028, 0x1053).value_or(1);
   const double intercept = value_number(data, 0x0028, 0x1052).value_or(0);
   const auto modality = read_table(data, {0x0028, 0x3000}, is_signed);
@@ -158,13 +191,10 @@ void shade_grey(std::vector<float>& values, const gdcm::Image& image, const gdcm
     map_values(values, [&](double x) { return (x - *centre + step / 2) / std::max(*width - step, 1e-9) + 0.5; });
   } else if (image.GetPixelFormat().GetBitsStored() == 8 && !is_signed && !modality && slope == 1 && intercept == 0) {
     map_values(values, [](double x) { return x / 255; });
-  } else {  // with no window given, viewers show the whole range in use
-    const auto range = std::minmax_element(values.begin(), values.end());
-    const double least = *range.first, span = std::max(*range.second - least, 1e-9);
-    map_values(values, [&](double x) { return (x - least) / span; });
+  } else {
+    stretch(values, is_padding, is_inverse);
   }
-  if (image.GetPhotometricInterpretation() == Photometric::MONOCHROME1)
-    map_values(values, [](double x) { return 1 - x; });
+  for (size_t i = 0; i < values.size(); ++i) values[i] = is_padding[i] ? 0 : is_inverse ? 1 - values[i] : values[i];
 }
 
 void shade_colour(std::vector<float>& values, const gdcm::Image& image) {
@@ -205,10 +235,24 @@ Image to_screen(const gdcm::Image& image, const gdcm::DataSet& data) {
   return screen;
 }
 
+// Nothing that follows the pixels changes the picture, and some archives append bytes there that GDCM cannot parse.
+size_t end_of_pixels(const std::string& file) {
+  const gdcm::Tag pixels(0x7fe0, 0x0010);
+  WatchedBuffer buffer(file, std::ios::in);
+  std::istream stream(&buffer);
+  gdcm::Reader reader;
+  reader.SetStream(stream);
+  const bool found =
+      reader.ReadUpToTag(pixels) && !buffer.ran_out && reader.GetFile().GetDataSet().FindDataElement(pixels);
+  const bool deflated = reader.GetFile().GetHeader().GetDataSetTransferSyntax().IsEncoded();
+  return found && !deflated && stream.good() ? static_cast<size_t>(stream.tellg()) : file.size();
+}
+
 }  // namespace
 
 Rendering render(std::string bytes) {
   gdcm::Trace::WarningOff();
+  bytes.resize(end_of_pixels(bytes));
   WatchedBuffer buffer(std::move(bytes), std::ios::in);
   std::istream stream(&buffer);
   gdcm::ImageReader reader;

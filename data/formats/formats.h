@@ -40,6 +40,7 @@ Image collect_rows(const uint8_t* pixels, int height, int width, int samples);
 
 // 16-bit samples seldom use all 16 bits. These are scaled by the depth that the brightest needs, so that a 12-bit
 // picture looks like its 8-bit twin; if they then span under a quarter of the range, they are stretched over all of it.
+// Here and below, a few stray bright pixels do not count (see highlights.h), and become white.
 std::vector<uint8_t> scale_to_bytes(std::span<const uint16_t> samples);
 // For signed, 32-bit and floating-point samples, which have no natural range: the least is 0, the greatest 255.
 std::vector<uint8_t> stretch_to_bytes(std::span<const float> samples);

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "effnet/data/formats/formats.h"
+#include "effnet/data/formats/highlights.h"
 #include "effnet/data/rows.h"
 
 namespace effnet::formats {
@@ -41,38 +41,32 @@ Image collect_rows(const uint8_t* pixels, int height, int width, int samples) {
 }
 
 std::vector<uint8_t> scale_to_bytes(std::span<const uint16_t> samples) {
-  unsigned least = 0xffff, greatest = 0, uneven = 0;
-  for (const unsigned sample : samples) {
-    least = std::min(least, sample);
-    greatest = std::max(greatest, sample);
-    uneven |= (sample >> 8) ^ (sample & 0xff);
-  }
+  const ValueRange range = range_in_use(samples);
+  const unsigned least = range.least, greatest = range.greatest;
   unsigned black = 0, white = std::max(std::bit_ceil(greatest + 1) - 1, 255U);
-  if (uneven == 0) {  // 8-bit values that were widened by repeating their byte
+  const auto repeats_its_byte = [](uint16_t sample) { return sample >> 8 == (sample & 0xff); };
+  if (std::all_of(samples.begin(), samples.end(), repeats_its_byte)) {  // 8-bit values that were widened
     white = 0xffff;
   } else if (least < greatest && greatest - least < white / 4) {
     black = least;
     white = greatest;
   }
-  std::vector<uint8_t> table(greatest + 1), bytes(samples.size());
-  for (unsigned value = least; value <= greatest; ++value) {
+  std::vector<uint8_t> table(white + 1), bytes(samples.size());
+  for (unsigned value = least; value <= white; ++value) {
     table[value] = ((value - black) * 255 + (white - black) / 2) / (white - black);
   }
-  std::transform(samples.begin(), samples.end(), bytes.begin(), [&](uint16_t sample) { return table[sample]; });
+  std::transform(samples.begin(), samples.end(), bytes.begin(),
+                 [&](unsigned sample) { return table[std::min(sample, white)]; });
   return bytes;
 }
 
 std::vector<uint8_t> stretch_to_bytes(std::span<const float> samples) {
-  double least = std::numeric_limits<double>::infinity(), greatest = -least;
-  for (const double sample : samples) {
-    if (!std::isfinite(sample)) continue;
-    least = std::min(least, sample);
-    greatest = std::max(greatest, sample);
-  }
-  const double gain = greatest > least ? 255 / (greatest - least) : 0;
+  const ValueRange range = range_in_use(samples);
+  const double gain = range.greatest > range.least ? 255 / (range.greatest - range.least) : 0;
   std::vector<uint8_t> bytes(samples.size());
-  std::transform(samples.begin(), samples.end(), bytes.begin(),
-                 [&](float sample) { return std::isfinite(sample) ? std::lrint((sample - least) * gain) : 0; });
+  std::transform(samples.begin(), samples.end(), bytes.begin(), [&](float sample) {
+    return std::isfinite(sample) ? std::lrint(std::min((sample - range.least) * gain, 255.0)) : 0;
+  });
   return bytes;
 }
 

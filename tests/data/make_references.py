@@ -130,6 +130,10 @@ def write_deep_formats():
     save_deep("12-of-16-bit.tif", widened(GREY, 12))
     save_deep("dim-16-bit.png", widened(GREY // 4, 16), GREY // 4)
     save_deep("offset-16-bit.png", GREY.astype(np.uint16) * 4 + 32768)
+    marked = widened(GREY, 12)
+    marked[-1, -1] = 65535
+    marked[-1, -2] = 4095
+    save_deep("marked-12-of-16-bit.png", marked, np.minimum(marked, 4095) * (255 / 4095))
     save_deep("float.tif", GREY.astype(np.float32) / 100 - 1)
     save_deep("signed.tif", GREY.astype(np.int32) * 8 - 1000)
     tiffcp("12-of-16-bit.tif", "big-endian.tif", "-B")
@@ -156,7 +160,8 @@ def as_viewed(data):
     return 255 * (1 - shade if data.PhotometricInterpretation == "MONOCHROME1" else shade)
 
 
-def write_dicom(name, pixels, photometric="MONOCHROME2", bits=12, syntax=uid.ExplicitVRLittleEndian, **tags):
+def write_dicom(name, pixels, photometric="MONOCHROME2", bits=12, syntax=uid.ExplicitVRLittleEndian, seen=None, **tags):
+    """`seen` is the picture that it was made from, for what pydicom leaves to the viewer."""
     data = pydicom.Dataset()
     data.SOPClassUID, data.SOPInstanceUID = uid.ComputedRadiographyImageStorage, "1.2.3"
     data.PatientID = "PATIENT-A"
@@ -171,7 +176,34 @@ def write_dicom(name, pixels, photometric="MONOCHROME2", bits=12, syntax=uid.Exp
         data["PixelData"].VR = "OB"
     data.file_meta.TransferSyntaxUID = syntax
     data.save_as(FOLDER / name, enforce_file_format=True)
-    expect(name, as_viewed(pydicom.dcmread(FOLDER / name)), 1)
+    expect(name, as_viewed(pydicom.dcmread(FOLDER / name)) if seen is None else seen, 1)
+
+
+def voi_table(descriptor, representation, entries):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", descriptor)
+    table.add_new("LUTData", representation, entries)
+    return {"VOILUTSequence": [table]}
+
+
+def write_odd_dicoms():
+    stored, deep = GREY.astype(np.uint16), widened(GREY, 12)
+    ramp = widened(np.arange(256), 12).astype("<u2").tobytes()
+    write_dicom("table-claims-16-bits.dcm", stored, seen=GREY, **voi_table([256, 0, 16], "OW", ramp))
+    write_dicom("table-of-odd-bytes.dcm", stored, seen=GREY, **voi_table([257, 0, 8], "OW", bytes(range(256)) + b"\xff\0"))
+    write_dicom("inverse.dcm", 4095 - deep, seen=GREY, PresentationLUTShape="INVERSE")
+    write_dicom("inverse-monochrome1.dcm", 4095 - deep, "MONOCHROME1", seen=GREY, PresentationLUTShape="INVERSE")
+
+    padded, seen = 5095 - deep, GREY.copy()
+    padded[1:3], seen[1:3] = [[0], [5]], 0
+    write_dicom("padded.dcm", padded, "MONOCHROME1", 14, seen=seen, PixelPaddingValue=0, PixelPaddingRangeLimit=5)
+    marked, seen = deep.copy(), GREY.copy()
+    marked[2, 2], seen[2, 2] = 65535, 255
+    write_dicom("marked.dcm", marked, bits=16, seen=seen)
+
+    report = pydicom.Dataset()
+    report.SOPClassUID, report.SOPInstanceUID = uid.BasicTextSRStorage, "1.2.3"
+    report.save_as(FOLDER / "report.dcm", implicit_vr=True, enforce_file_format=True)
 
 
 def write_dicoms():
@@ -183,10 +215,7 @@ def write_dicoms():
     write_dicom("window.dcm", deep, **window)
     write_dicom("sigmoid.dcm", deep, VOILUTFunction="SIGMOID", **window)
     write_dicom("signed.dcm", deep.astype(np.int16) - 2048, WindowCenter=-200, WindowWidth=3000)
-    table = pydicom.Dataset()
-    table.add_new("LUTDescriptor", "US", [64, 100, 12])
-    table.add_new("LUTData", "US", [i * i for i in range(64)])
-    write_dicom("table.dcm", GREY.astype(np.uint16), VOILUTSequence=[table])
+    write_dicom("table.dcm", GREY.astype(np.uint16), **voi_table([64, 100, 12], "US", [i * i for i in range(64)]))
     write_dicom("implicit.dcm", deep, syntax=uid.ImplicitVRLittleEndian)
     write_dicom("deflated.dcm", deep, syntax=uid.DeflatedExplicitVRLittleEndian)
     write_dicom("rle.dcm", deep, syntax=uid.RLELossless)
@@ -227,5 +256,6 @@ if __name__ == "__main__":
     write_common_formats()
     write_deep_formats()
     write_dicoms()
+    write_odd_dicoms()
     write_resizes()
     (FOLDER / "decoded.csv").write_text("\n".join(ROWS) + "\n")

@@ -27,9 +27,7 @@ AuditedCopy audited(std::span<const Dataset* const> sets, SampleRef original, Sa
 // One pair for each picture that two sets share; its other versions hang on the pairs within each set.
 void find_copies_across(std::span<const Dataset* const> sets, int first, int second, Audit& audit) {
   const Dataset &a = *sets[first], &b = *sets[second];
-  std::vector<Fingerprint> both = a.fingerprints;
-  both.insert(both.end(), b.fingerprints.begin(), b.fingerprints.end());
-  const Copies copies = find_copies(both);
+  const Copies copies = find_copies(a.fingerprints, b.fingerprints);
   std::set<int> shared;
   for (const Copy& pair : copies.pairs) {
     if (pair.original >= a.size() || pair.copy < a.size() || !shared.insert(copies.first[pair.copy]).second) continue;
@@ -96,11 +94,11 @@ std::vector<std::string> findings_on(const Dataset& set, const SetAudit& audit) 
 
   report(set.unreadable.size(), "file", "cannot be read");
   report(exact, "pair", "of exact copies");
-  report(pairs.size() - exact, "pair", "of near copies (re-encoded, resized or with other contrast)");
+  report(pairs.size() - exact, "pair", "of near copies (re-encoded, resized, mirrored, turned or cropped)");
   report(leaked(Split::test), "test image", "with a copy in the training split");
   report(leaked(Split::validation), "validation image", "with a copy in the training split");
   report(conflicts.size(), "label conflict", "(one image under two labels)");
-  report(set.copies.look_alikes, "image", "so alike that only the closest pairs among them count as copies");
+  report(set.copies.look_alikes, "image", "so like many others that they do not count as copies");
   report(audit.patients_in_splits.size(), "patient", "in more than one split");
   report(audit.patients_in_classes.size(), "patient", "in more than one class");
   if (audit.border) {

@@ -27,6 +27,9 @@ class FileFault : public Error {
 };
 
 DecodedImage decode_or_fault(const std::filesystem::path& file) {
+  // Reading a named pipe may wait for ever, and cannot be done twice.
+  if (std::error_code ignored; std::filesystem::is_other(file, ignored))
+    throw FileFault("it is a pipe or a device, not a file");
   try {
     return decode_image_file(file);
   } catch (const Error& error) {
@@ -54,35 +57,46 @@ DecodedSample decode_for_cache(const std::filesystem::path& file, const Preproce
 }
 
 // The patients that the files themselves name, for the samples that no table gives one.
-void find_patients(Dataset& set, const std::vector<StoredImage>& images) {
-  std::vector<PatientKey> tagged;
-  for (const StoredImage& image : images) tagged.push_back(image.facts.patient);
-  add_patients(set, tagged, "the DICOM files");
+void find_patients(Dataset& set, std::span<const PatientKey> tagged) {
+  add_patients(set, tagged, "the DICOM files", /*many_images=*/2);
   if (const int added = add_patients(set, patients_by_convention(set), "the paths"); added > 0)
     set.notes.push_back(fmt::format("Took the patients of {} from their paths", text::counted(added, "image")));
   if (!set.table_problem.empty() && set.patient_count() == 0) throw Error(set.table_problem);
 }
 
-void complete(Dataset& set, const std::vector<StoredImage>& images) {
-  set.fingerprints.reserve(images.size());
-  for (const StoredImage& image : images) {
-    set.fingerprints.push_back(image.facts.fingerprint);
-    set.borders.push_back(image.facts.border);
+// What is left of a StoredImage once the set has taken its fingerprint, which is too large to hold twice.
+struct SampleFacts {
+  BorderFeatures border;
+  PatientKey patient;
+  Levels levels;
+  int channels;
+  int64_t slot;
+};
+
+void complete(Dataset& set, std::vector<Fingerprint> fingerprints, const std::vector<SampleFacts>& images) {
+  std::vector<PatientKey> tagged;
+  for (const SampleFacts& image : images) {
+    set.borders.push_back(image.border);
+    tagged.push_back(image.patient);
   }
-  if (!set.is_version_1) find_patients(set, images);
-  set.copies = find_copies(set.fingerprints);
+  if (!set.is_version_1) find_patients(set, tagged);
+  set.fingerprints = std::move(fingerprints);
+  set.copies = set.is_version_1 ? find_unmoved_copies(set.fingerprints) : find_copies(set.fingerprints);
   const std::vector<int> groups = group_samples(set, {});
   for (int i = 0; i < set.size(); ++i) set.samples[i].group = groups[i];
 }
 
 // Calls `fetch` for every sample, and completes the set. Returns what it gave for those that remain.
-std::vector<StoredImage> decode_samples(Dataset& set, const std::function<StoredImage(int sample)>& fetch,
+std::vector<SampleFacts> decode_samples(Dataset& set, const std::function<StoredImage(int sample)>& fetch,
                                         bool skip_unreadable, const Progress& progress) {
-  std::vector<StoredImage> images(set.size());
+  std::vector<SampleFacts> images(set.size());
+  std::vector<Fingerprint> fingerprints(set.size());
   std::vector<std::optional<std::string>> faults(set.size());
   const auto decode = [&](int64_t i) {
     try {
-      images[i] = fetch(i);
+      const auto [facts, slot] = fetch(i);
+      images[i] = {facts.border, facts.patient, facts.levels, facts.channels, slot};
+      fingerprints[i] = facts.fingerprint;
     } catch (const FileFault& fault) {
       faults[i] = fault.what();
     }
@@ -106,14 +120,16 @@ std::vector<StoredImage> decode_samples(Dataset& set, const std::function<Stored
   for (int i = 0; i < set.size(); ++i) {
     if (faults[i]) continue;
     images[readable.size()] = images[i];
+    fingerprints[readable.size()] = fingerprints[i];
     readable.push_back(std::move(set.samples[i]));
   }
   images.resize(readable.size());
+  fingerprints.resize(readable.size());
   set.samples = std::move(readable);
   set.unreadable = std::move(unreadable);
   if (!set.unreadable.empty())
     set.notes.push_back(fmt::format("Skipped {}", text::counted(set.unreadable.size(), "unreadable file")));
-  complete(set, images);
+  complete(set, std::move(fingerprints), images);
   return images;
 }
 
@@ -161,10 +177,10 @@ ImageCache::ImageCache(Dataset& set, const Preprocessing& preprocessing, const C
       return std::pair(sample.facts, std::move(sample.image));
     });
   };
-  for (const StoredImage& image : decode_samples(set, fetch, options.skip_unreadable, options.progress)) {
-    levels_.push_back(image.facts.levels);
+  for (const SampleFacts& image : decode_samples(set, fetch, options.skip_unreadable, options.progress)) {
+    levels_.push_back(image.levels);
     slots_.push_back(image.slot);
-    channels_ = std::max<int>(channels_, image.facts.channels);
+    channels_ = std::max(channels_, image.channels);
   }
   store_->finish();
 

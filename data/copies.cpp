@@ -1,147 +1,138 @@
-// Finding the similar pairs among n fingerprints without comparing all n^2 / 2.
-//
-// A random plane through the origin parts two vectors at an angle t with probability t / pi. So 64 planes give each
-// fingerprint a key, and copies tend to have keys that start alike. Sorting by key brings them close, and each is
-// compared with its next few neighbours only. One order misses some pairs, so many are tried.
+// Copies are found from the plainest to the most disguised: the same pixels, the same detail in the same place, and
+// the same detail once the pictures are aligned by their landmarks.
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 
-#include "effnet/data/fingerprint.h"
-#include "effnet/data/groups.h"
+#include "effnet/data/detail_search.h"
 #include "effnet/tensor/parallel.h"
-#include "effnet/tensor/random.h"
 
 namespace effnet {
 namespace {
 
-constexpr int kRotations = 16;  // each gives 256 planes, that is four keys
-constexpr int kKeysInRotation = Fingerprint::kLength / 64;
-constexpr int kNeighbours = 24;
-// Two cheap tests come before the fingerprints are fetched. At the threshold, a fifth of the bits differ.
-constexpr int kMostBitsApartInKey = 16, kMostBitsApartInRotation = 62;
-
-// Rendered or heavily standardised pictures can all be as similar as copies are. A family of more than kSmallFamily
-// pictures and more than a twentieth of the set is such a case: its members must meet a higher bar.
-constexpr size_t kSmallFamily = 8;
-constexpr double kSimilarityBars[] = {kCopySimilarity, 0.97};
-
-using PlaneKeys = std::array<uint64_t, kKeysInRotation>;
-using RandomSigns = std::array<int16_t, Fingerprint::kLength>;
-
-// Random signs followed by a Walsh-Hadamard transform are a random rotation in 256 x 8 additions.
-PlaneKeys plane_keys(const Fingerprint& fingerprint, const RandomSigns& signs) {
-  constexpr int kHalf = Fingerprint::kLength / 2;
-  std::array<int16_t, Fingerprint::kLength> x, y;
-  for (int i = 0; i < Fingerprint::kLength; ++i) x[i] = fingerprint.detail[i] * signs[i];
-  for (int level = 1; level < Fingerprint::kLength; level *= 2, x = y) {
-    for (int i = 0; i < kHalf; ++i) {
-      y[2 * i] = x[i] + x[i + kHalf];
-      y[2 * i + 1] = x[i] - x[i + kHalf];
+class CopySearch {
+ public:
+  CopySearch(std::span<const Fingerprint> fingerprints, std::span<const Fingerprint> more) {
+    for (const std::span<const Fingerprint> list : {fingerprints, more}) {
+      for (const Fingerprint& fingerprint : list) fingerprints_.push_back(&fingerprint);
+    }
+    std::unordered_map<uint64_t, int> first_with_content;
+    for (int i = 0; i < std::ssize(fingerprints_); ++i) {
+      const auto [entry, is_new] = first_with_content.emplace(fingerprints_[i]->content, i);
+      if (is_new) distinct_.push_back(i);
+      if (!is_new) pairs_.push_back({entry->second, i, true});
     }
   }
-  PlaneKeys keys{};
-  for (int i = 0; i < Fingerprint::kLength; ++i) keys[i / 64] |= uint64_t{x[i] > 0} << i % 64;
-  return keys;
-}
 
-// std::popcount is a call into a library on x86, where the oldest processors lack the instruction. This sums the bits
-// of each pair, each four and each byte side by side, and the product sums the bytes.
-int bits_apart(uint64_t a, uint64_t b) {
-  uint64_t x = a ^ b;
-  x -= x >> 1 & 0x5555555555555555;
-  x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
-  return static_cast<int>(((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
+  // Rendered or heavily standardised pictures can all be as similar as copies are. So the members of a large family
+  // must meet a higher bar, or else be linked by their landmarks.
+  void link_unmoved() {
+    constexpr double kBars[] = {kCopySimilarity, 0.97};
+    const size_t largest_family = std::max<size_t>(8, distinct_.size() / 20);
+    std::vector<int> members = distinct_;
+    std::erase_if(members, [&](int i) { return fingerprints_[i]->detail == decltype(Fingerprint::detail){}; });
+    for (const double bar : kBars) {
+      if (members.empty()) break;
+      Groups families(fingerprints_.size());
+      members = keep_small_families(similar_pairs(fingerprints_, members, bar, families), families, largest_family);
+    }
+  }
 
-int bits_apart(const PlaneKeys& a, const PlaneKeys& b) {
-  int count = 0;
-  for (int k = 0; k < kKeysInRotation; ++k) count += bits_apart(a[k], b[k]);
-  return count;
-}
-
-// The pairs of `members` that one rotation finds, less those that others of them imply.
-std::vector<Copy> pairs_in_rotation(std::span<const Fingerprint> fingerprints, const std::vector<int>& members,
-                                    double bar, Random random) {
-  RandomSigns signs;
-  for (int16_t& sign : signs) sign = random.chance(0.5) ? 1 : -1;
-  std::vector<PlaneKeys> keys(fingerprints.size());
-  for (const int member : members) keys[member] = plane_keys(fingerprints[member], signs);
-  std::vector<Copy> pairs;
-  Groups linked(fingerprints.size());
-  for (int k = 0; k < kKeysInRotation; ++k) {
-    std::vector<std::pair<uint64_t, int>> order;
-    order.reserve(members.size());
-    for (const int member : members) order.emplace_back(keys[member][k], member);
-    std::sort(order.begin(), order.end());
-    for (size_t i = 0; i < order.size(); ++i) {
-      for (size_t j = i + 1; j < std::min(order.size(), i + 1 + kNeighbours); ++j) {
-        if (bits_apart(order[i].first, order[j].first) > kMostBitsApartInKey) continue;
-        const int a = std::min(order[i].second, order[j].second), b = std::max(order[i].second, order[j].second);
-        if (bits_apart(keys[a], keys[b]) > kMostBitsApartInRotation) continue;
-        if (linked.first(a) == linked.first(b)) continue;
-        const double value = similarity(fingerprints[a], fingerprints[b]);
-        if (value >= bar && linked.join(a, b)) pairs.push_back({a, b, false, value});
+  // A round of the search ignores the landmarks of a picture's own family, which would crowd out the others. So one
+  // that has linked anything is followed by another.
+  void link_moved() {
+    constexpr int kLeastRounds = 2, kMostRounds = 6;
+    std::vector<const Landmarks*> pictures;
+    for (const int i : distinct_) pictures.push_back(&fingerprints_[i]->landmarks);
+    Groups families = linked();
+    std::vector<Copy> pairs;
+    std::vector<std::set<int>> tried(pictures.size());
+    for (int round = 0; round < kMostRounds; ++round) {
+      std::vector<int> family_of;
+      for (const int i : distinct_) family_of.push_back(families.first(i));
+      const std::vector<std::vector<int>> likely = likely_copies(pictures, family_of, round);
+      std::vector<std::vector<Copy>> found(pictures.size());
+      for_each_item(pictures.size(), [&](int64_t a) {
+        for (const int b : likely[a]) {
+          const double value = tried[a].insert(b).second ? aligned_similarity(*pictures[a], *pictures[b]) : 0;
+          const auto [original, copy] = std::minmax(distinct_[a], distinct_[b]);
+          if (value >= kAlignedSimilarity) found[a].push_back({original, copy, false, value});
+        }
+      });
+      const size_t before = pairs.size();
+      for (const std::vector<Copy>& some : found) {
+        std::copy_if(some.begin(), some.end(), std::back_inserter(pairs),
+                     [&](const Copy& pair) { return families.join(pair.original, pair.copy); });
       }
+      if (pairs.size() == before && round + 1 >= kLeastRounds) break;
     }
+    // Drawings of a few shapes are moved copies of each other. No set that was augmented has so few originals.
+    keep_small_families(pairs, families, std::max<size_t>(32, distinct_.size() / 5));
   }
-  return pairs;
-}
 
-// Pairs that link all similar members, the most similar first.
-std::vector<Copy> similar_pairs(std::span<const Fingerprint> fingerprints, const std::vector<int>& members, double bar,
-                                Groups& families) {
-  std::array<std::vector<Copy>, kRotations> found;
-  for_each_item(kRotations, [&](int64_t i) { found[i] = pairs_in_rotation(fingerprints, members, bar, Random(i)); });
-  std::vector<Copy> pairs;
-  for (const auto& some : found) pairs.insert(pairs.end(), some.begin(), some.end());
-  std::stable_sort(pairs.begin(), pairs.end(),
-                   [](const Copy& a, const Copy& b) { return a.similarity > b.similarity; });
-  std::erase_if(pairs, [&](const Copy& pair) { return !families.join(pair.original, pair.copy); });
-  return pairs;
-}
+  Copies finish() {
+    Copies copies;
+    Groups versions = linked();
+    for (int i = 0; i < std::ssize(fingerprints_); ++i) copies.first.push_back(versions.first(i));
+    for (const Copy& pair : pairs_) {
+      if (pair.exact) continue;
+      look_alikes_.erase(pair.original);
+      look_alikes_.erase(pair.copy);
+    }
+    copies.look_alikes = look_alikes_.size();
+    copies.pairs = std::move(pairs_);
+    std::sort(copies.pairs.begin(), copies.pairs.end(),
+              [](const Copy& a, const Copy& b) { return std::tie(a.original, a.copy) < std::tie(b.original, b.copy); });
+    return copies;
+  }
+
+ private:
+  Groups linked() const {
+    Groups groups(fingerprints_.size());
+    for (const Copy& pair : pairs_) groups.join(pair.original, pair.copy);
+    return groups;
+  }
+
+  // Returns the members of the other families.
+  std::vector<int> keep_small_families(const std::vector<Copy>& pairs, Groups& families, size_t largest) {
+    std::vector<size_t> sizes(fingerprints_.size());
+    for (const int i : distinct_) ++sizes[families.first(i)];
+    const auto is_settled = [&](int i) { return sizes[families.first(i)] <= largest; };
+    for (const Copy& pair : pairs) {
+      if (is_settled(pair.original)) pairs_.push_back(pair);
+    }
+    std::vector<int> others = distinct_;
+    std::erase_if(others, is_settled);
+    look_alikes_.insert(others.begin(), others.end());
+    return others;
+  }
+
+  std::vector<const Fingerprint*> fingerprints_;
+  std::vector<int> distinct_;  // the first picture with each content
+  std::vector<Copy> pairs_;
+  std::set<int> look_alikes_;
+};
 
 }  // namespace
 
-Copies find_copies(std::span<const Fingerprint> fingerprints) {
-  Copies copies;
-  std::vector<int> members;  // one of each distinct picture
-  std::unordered_map<uint64_t, int> first_with_content;
-  for (int i = 0; i < std::ssize(fingerprints); ++i) {
-    const auto [entry, is_new] = first_with_content.emplace(fingerprints[i].content, i);
-    if (!is_new) copies.pairs.push_back({entry->second, i, true});
-    if (is_new && fingerprints[i].detail != Fingerprint().detail) members.push_back(i);
-  }
+Copies search_for_copies(std::span<const Fingerprint> fingerprints, std::span<const Fingerprint> more) {
+  CopySearch search(fingerprints, more);
+  search.link_unmoved();
+  search.link_moved();
+  return search.finish();
+}
 
-  const size_t largest_family = std::max(kSmallFamily, first_with_content.size() / 20);
-  for (const double bar : kSimilarityBars) {
-    if (members.empty()) break;
-    Groups families(fingerprints.size());
-    const std::vector<Copy> pairs = similar_pairs(fingerprints, members, bar, families);
-    std::vector<size_t> sizes(fingerprints.size());
-    for (const int member : members) ++sizes[families.first(member)];
-    const auto is_settled = [&](int member) { return sizes[families.first(member)] <= largest_family; };
-    for (const Copy& pair : pairs) {
-      if (is_settled(pair.original)) copies.pairs.push_back(pair);
-    }
-    std::erase_if(members, is_settled);
-    copies.look_alikes = std::max<int>(copies.look_alikes, members.size());
-  }
-
-  std::sort(copies.pairs.begin(), copies.pairs.end(),
-            [](const Copy& a, const Copy& b) { return std::tie(a.original, a.copy) < std::tie(b.original, b.copy); });
-  Groups versions(fingerprints.size());
-  for (const Copy& pair : copies.pairs) versions.join(pair.original, pair.copy);
-  for (int i = 0; i < std::ssize(fingerprints); ++i) copies.first.push_back(versions.first(i));
-  return copies;
+Copies find_unmoved_copies(std::span<const Fingerprint> fingerprints) {
+  CopySearch search(fingerprints, {});
+  search.link_unmoved();
+  return search.finish();
 }
 
 std::vector<bool> seen_before(std::span<const Fingerprint> images, std::span<const Fingerprint> known) {
-  std::vector<Fingerprint> all(known.begin(), known.end());
-  all.insert(all.end(), images.begin(), images.end());
-  const std::vector<int> first = find_copies(all).first;
+  const std::vector<int> first = find_copies(known, images).first;
   std::vector<bool> seen;
-  for (size_t i = known.size(); i < all.size(); ++i) seen.push_back(first[i] < std::ssize(known));
+  for (size_t i = known.size(); i < first.size(); ++i) seen.push_back(first[i] < std::ssize(known));
   return seen;
 }
 

@@ -6,7 +6,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstddef>
 #include <numbers>
 #include <numeric>
 
@@ -43,15 +45,28 @@ struct CosineBand {
   }
 };
 
-constexpr std::string_view kFingerprintsHeader = "effnet fingerprints 1\n";
-constexpr size_t kFingerprintBytes = 8 + Fingerprint::kLength;
+constexpr std::string_view kFingerprintsHeader = "effnet fingerprints 2\n";
+constexpr std::string_view kHeaderWithoutLandmarks = "effnet fingerprints 1\n";
+
+// Fingerprints are stored as they lie in memory.
+static_assert(std::endian::native == std::endian::little && std::has_unique_object_representations_v<Fingerprint>);
+static_assert(sizeof(Fingerprint) == 3464, "another layout needs another header");
+
+Landmarks landmarks_in(const Image& image) {
+  constexpr int kLeastSide = 32;     // smaller pictures have too little detail: strangers would align
+  constexpr int kSampledSide = 640;  // so many samples make as good a thumbnail as millions of pixels do
+  const int side = std::min(image.height, image.width);
+  if (side < kLeastSide) return {};
+  if (side < 2 * kSampledSide) return landmarks_of(thumbnail_of(image, kLandmarkSide));
+  return landmarks_of(thumbnail_of(resize(image, kSampledSide, kSampledSide, Interpolation::nearest), kLandmarkSide));
+}
 
 }  // namespace
 
-Image thumbnail_of(const Image& image) {
-  Image small = resize(image, kThumbnailSize, kThumbnailSize, Interpolation::bilinear);
+Image thumbnail_of(const Image& image, int size) {
+  Image small = resize(image, size, size, Interpolation::bilinear);
   if (small.channels == 1) return small;
-  Image grey = Image::black(kThumbnailSize, kThumbnailSize, 1);
+  Image grey = Image::black(size, size, 1);
   for (size_t i = 0; i < grey.pixels.size(); ++i) {
     const uint8_t* rgb = &small.pixels[3 * i];
     grey.pixels[i] = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
@@ -85,7 +100,8 @@ Fingerprint fingerprint_of(const Image& image, const Image& thumbnail) {
     largest = std::max(largest, std::abs(detail[i]));
   }
   Fingerprint fingerprint{
-      .content = XXH3_64bits_withSeed(image.pixels.data(), image.pixels.size(), image.width * 4 + image.channels)};
+      .content = XXH3_64bits_withSeed(image.pixels.data(), image.pixels.size(), image.width * 4 + image.channels),
+      .landmarks = landmarks_in(image)};
   for (int i = 0; i < Fingerprint::kLength; ++i) fingerprint.detail[i] = std::lrint(127 * detail[i] / largest);
   return fingerprint;
 }
@@ -101,26 +117,21 @@ double similarity(const Fingerprint& a, const Fingerprint& b) {
 }
 
 std::string serialize_fingerprints(std::span<const Fingerprint> fingerprints) {
-  std::string bytes(kFingerprintsHeader);
-  bytes.reserve(bytes.size() + fingerprints.size() * kFingerprintBytes);
-  for (const Fingerprint& fingerprint : fingerprints) {
-    for (int shift = 0; shift < 64; shift += 8) bytes += static_cast<char>(fingerprint.content >> shift);
-    bytes.append(fingerprint.detail.begin(), fingerprint.detail.end());
-  }
-  return bytes;
+  return std::string(kFingerprintsHeader)
+      .append(reinterpret_cast<const char*>(fingerprints.data()), fingerprints.size_bytes());
 }
 
 std::vector<Fingerprint> parse_fingerprints(std::string_view bytes) {
-  if (!bytes.starts_with(kFingerprintsHeader) || (bytes.size() - kFingerprintsHeader.size()) % kFingerprintBytes != 0) {
+  const bool is_version_1 = bytes.starts_with(kHeaderWithoutLandmarks);
+  const size_t size = is_version_1 ? offsetof(Fingerprint, landmarks) : sizeof(Fingerprint);
+  if (!(is_version_1 || bytes.starts_with(kFingerprintsHeader)) ||
+      (bytes.size() - kFingerprintsHeader.size()) % size != 0) {
     throw Error("the fingerprints of the training images are damaged, or from a later version of effnet");
   }
   bytes.remove_prefix(kFingerprintsHeader.size());
-  std::vector<Fingerprint> fingerprints(bytes.size() / kFingerprintBytes);
-  for (Fingerprint& fingerprint : fingerprints) {
-    for (int i = 0; i < 8; ++i) fingerprint.content |= uint64_t{static_cast<uint8_t>(bytes[i])} << 8 * i;
-    std::copy_n(bytes.begin() + 8, Fingerprint::kLength, fingerprint.detail.begin());
-    bytes.remove_prefix(kFingerprintBytes);
-  }
+  std::vector<Fingerprint> fingerprints(bytes.size() / size);
+  for (size_t i = 0; i < fingerprints.size(); ++i)
+    bytes.copy(reinterpret_cast<char*>(&fingerprints[i]), size, i * size);
   return fingerprints;
 }
 

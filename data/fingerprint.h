@@ -1,4 +1,4 @@
-// Recognising a picture again after it was renamed, re-encoded or resized.
+// Recognising a picture again after it was renamed, re-encoded or resized, or even mirrored, turned or cropped.
 #pragma once
 
 #include <array>
@@ -9,19 +9,21 @@
 #include <vector>
 
 #include "effnet/data/image.h"
+#include "effnet/data/landmarks.h"
 
 namespace effnet {
 
-// The whole picture squashed to kThumbnailSize pixels a side, in grey. Whatever is computed from it depends neither on
+// The whole picture squashed to `size` pixels a side, in grey. Whatever is computed from it depends neither on
 // the file's size and aspect ratio nor on a model's input.
 constexpr int kThumbnailSize = 64;
-Image thumbnail_of(const Image& image);
+Image thumbnail_of(const Image& image, int size = kThumbnailSize);
 
 struct Fingerprint {
   static constexpr int kLength = 256;
 
   uint64_t content = 0;                  // a hash of all decoded pixels: equal for exact copies
-  std::array<int8_t, kLength> detail{};  // points in nearly the same direction for near copies
+  std::array<int8_t, kLength> detail{};  // points in nearly the same direction for copies that were not moved
+  Landmarks landmarks;                   // for those that were; none in a picture of under 32 pixels a side
 
   bool operator==(const Fingerprint&) const = default;
 };
@@ -44,18 +46,21 @@ struct Copies {
   std::vector<Copy> pairs;
   // For each picture, the first of its versions: itself, if it has no copy.
   std::vector<int> first;
-  // Pictures in families too large to be copies of one picture, as in synthetic sets. Only the very closest pair up.
+  // Pictures that resemble too many others for all to be copies of one picture, as in synthetic sets, and stay apart.
   int look_alikes = 0;
 };
 
-// In O(n log n) time.
-Copies find_copies(std::span<const Fingerprint> fingerprints);
+// Among `fingerprints` and then `more`, as if they were one list. In O(n log n) time.
+Copies search_for_copies(std::span<const Fingerprint> fingerprints, std::span<const Fingerprint> more = {});
+// The same. The result for a long list is kept in the user's cache folder, and later runs take it from there.
+Copies find_copies(std::span<const Fingerprint> fingerprints, std::span<const Fingerprint> more = {});
+// Only those that similarity() shows, as runs of format version 1 have them.
+Copies find_unmoved_copies(std::span<const Fingerprint> fingerprints);
 
-// For each of `images`, whether it or a copy is among `known`. Like find_copies(), this keeps its result between runs
-// by itself.
+// For each of `images`, whether it or a copy is among `known`.
 std::vector<bool> seen_before(std::span<const Fingerprint> images, std::span<const Fingerprint> known);
 
-// 264 bytes a picture, after a header with a version. They hold no names, but a blurred picture can be guessed at.
+// 3,464 bytes a picture, after a header with a version. They hold no names, but a blurred picture can be guessed at.
 std::string serialize_fingerprints(std::span<const Fingerprint> fingerprints);
 std::vector<Fingerprint> parse_fingerprints(std::string_view bytes);
 

@@ -8,6 +8,7 @@
 #include <random>
 #include <regex>
 #include <unordered_map>
+#include <utility>
 
 #include "effnet/data/csv.h"
 #include "effnet/data/names.h"
@@ -39,13 +40,11 @@ bool is_placeholder(std::string_view name) {
 }
 
 // An anonymiser may write anything at all, but it writes the same on every image.
-bool is_one_name_for_all(const Dataset& set, std::span<const PatientKey> keys) {
-  constexpr int kManyImages = 10;
+bool is_one_name_for_all(std::span<const PatientKey> keys, int least_images) {
   std::set<PatientKey> names(keys.begin(), keys.end());
   names.erase(0);
-  const int named = set.size() - std::count(keys.begin(), keys.end(), 0);
-  return names.size() == 1 &&
-         (named >= kManyImages ? 2 * named > set.size() : named == set.size() && set.classes.size() > 1);
+  const size_t named = keys.size() - std::count(keys.begin(), keys.end(), 0);
+  return names.size() == 1 && std::cmp_greater_equal(named, least_images) && 2 * named > keys.size();
 }
 
 // The patient in the name of one file or folder, or nothing. The sets that only number their patients keep a prefix of
@@ -71,10 +70,10 @@ PatientKey patient_key(std::string_view name) {
   return XXH3_64bits(key.data(), key.size());
 }
 
-int add_patients(Dataset& set, std::span<const PatientKey> keys, std::string_view source) {
+int add_patients(Dataset& set, std::span<const PatientKey> keys, std::string_view source, int many_images) {
   const auto lacks_patient = [](const Sample& sample) { return sample.patient < 0; };
   if (std::none_of(set.samples.begin(), set.samples.end(), lacks_patient)) return 0;
-  if (is_one_name_for_all(set, keys)) {
+  if (is_one_name_for_all(keys, many_images)) {
     set.notes.push_back(
         fmt::format("Took no patients from {}: there is one PatientID for all, as after anonymising", source));
     return 0;

@@ -18,8 +18,9 @@ namespace effnet {
 // Equal for the spellings of one name (see name_key()), and 0 for a placeholder such as "Unknown".
 PatientKey patient_key(std::string_view name);
 
-// Gives each sample that has no patient the one in `keys`, and returns how many got one. `source` is for a note.
-int add_patients(Dataset& set, std::span<const PatientKey> keys, std::string_view source);
+// Gives each sample that has no patient the one in `keys`, and returns how many got one. If there is only one name, on
+// most samples and at least `many_images`, it is taken for a placeholder, and a note says so of `source`.
+int add_patients(Dataset& set, std::span<const PatientKey> keys, std::string_view source, int many_images = 10);
 
 // For each sample: what the pattern finds in its name, or what the public sets' ways of naming a patient do.
 std::vector<PatientKey> patients_by_pattern(const Dataset& set, const std::string& pattern);

@@ -34,11 +34,10 @@ class MemoryStore : public PixelStore {
 
 uint64_t hash_of(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
 
-std::filesystem::path cache_folder() {
-  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return std::filesystem::path(cache) / "effnet";
-  if (home != nullptr && *home != '\0') return std::filesystem::path(home) / ".cache/effnet";
-  throw Error("the images do not fit in memory, and there is no home folder to cache them in. Set XDG_CACHE_HOME");
+[[noreturn]] void fail_on_cache(std::string_view action, const std::filesystem::path& path, int reason) {
+  throw Error(
+      fmt::format("cannot {} the image cache {}: {}. Make room, or set XDG_CACHE_HOME to a folder on another disk",
+                  action, path.string(), std::generic_category().message(reason)));
 }
 
 struct OpenFile {
@@ -58,11 +57,6 @@ class DiskStore : public PixelStore {
       : size_(preprocessing.size), path_(cache_folder()) {
     // Part of the name, so raise it when the records or any decoder's pixels change.
     constexpr int kVersion = 2;
-    std::error_code problem;
-    if (std::filesystem::create_directories(path_, problem)) {  // the pictures may be confidential
-      std::filesystem::permissions(path_, std::filesystem::perms::owner_all, problem);
-    }
-    if (problem) fail("make", problem.value());
     const std::string identity =
         fmt::format("{} {} {} {} {} {}", kVersion, std::filesystem::weakly_canonical(root / ".").string(), size_,
                     static_cast<int>(preprocessing.fit), preprocessing.crop_fraction,
@@ -143,7 +137,7 @@ class DiskStore : public PixelStore {
   // Indexes the whole records and cuts off the rest. Returns how many records later ones have replaced.
   size_t open_log() {
     log_.emplace(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-    if (descriptor() < 0) fail("open", errno);
+    if (descriptor() < 0) fail_on_cache("open", path_, errno);
     const int64_t length = lseek(descriptor(), 0, SEEK_END);
     size_t records = 0;
     index_.clear();
@@ -153,7 +147,7 @@ class DiskStore : public PixelStore {
       end_ += record_bytes(*header);
       ++records;
     }
-    if (ftruncate(descriptor(), end_) != 0) fail("write", errno);
+    if (ftruncate(descriptor(), end_) != 0) fail_on_cache("write", path_, errno);
     return records - index_.size();
   }
 
@@ -172,15 +166,9 @@ class DiskStore : public PixelStore {
   void write_at(int64_t offset, const void* from, size_t count) {
     for (size_t done = 0; done < count;) {
       const ssize_t written = pwrite(descriptor(), static_cast<const char*>(from) + done, count - done, offset + done);
-      if (written < 0 && errno != EINTR) fail("write", errno);
+      if (written < 0 && errno != EINTR) fail_on_cache("write", path_, errno);
       if (written > 0) done += written;
     }
-  }
-
-  [[noreturn]] void fail(std::string_view action, int reason) const {
-    throw Error(
-        fmt::format("cannot {} the image cache {}: {}. Make room, or set XDG_CACHE_HOME to a folder on another disk",
-                    action, path_.string(), std::generic_category().message(reason)));
   }
 
   int size_;
@@ -193,6 +181,20 @@ class DiskStore : public PixelStore {
 };
 
 }  // namespace
+
+std::filesystem::path cache_folder() {
+  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+  const auto is_set = [](const char* variable) { return variable != nullptr && *variable != '\0'; };
+  if (!is_set(cache) && !is_set(home))
+    throw Error("the images do not fit in memory, and there is no home folder to cache them in. Set XDG_CACHE_HOME");
+  std::filesystem::path folder = (is_set(cache) ? cache : std::filesystem::path(home) / ".cache") / "effnet";
+  std::error_code problem;
+  if (std::filesystem::create_directories(folder, problem)) {  // the pictures may be confidential
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, problem);
+  }
+  if (problem) fail_on_cache("make", folder, problem.value());
+  return folder;
+}
 
 std::unique_ptr<PixelStore> open_memory_store() { return std::make_unique<MemoryStore>(); }
 

@@ -36,6 +36,9 @@ class PixelStore {
   virtual Image read(int64_t slot) const = 0;
 };
 
+// Where effnet keeps what it can make again. It is made if need be.
+std::filesystem::path cache_folder();
+
 std::unique_ptr<PixelStore> open_memory_store();
 // One file for each data folder and input geometry. Waits while another process is filling it.
 std::unique_ptr<PixelStore> open_disk_store(const std::filesystem::path& root, const Preprocessing& preprocessing);

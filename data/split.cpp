@@ -60,6 +60,10 @@ class Splitter {
     }
     if (!options_.group_copies && !set_.copies.pairs.empty())
       note("Did not group copies, so they may leak across splits");
+    if (options_.group_copies && set_.copies.look_alikes > 0) {
+      note(fmt::format("Did not group {} that look alike: they are too many to be copies of one picture",
+                       text::counted(set_.copies.look_alikes, "image")));
+    }
     if (!conflicts.empty()) {
       note(fmt::format(
           "Label conflict: found {} under more than one label, and kept each label; effnet audit names the files",

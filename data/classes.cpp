@@ -16,25 +16,48 @@
 namespace effnet {
 namespace {
 
-// "Viral Pneumonia" and "viral_pneumonia" are one class. Single letters keep their case, for the sake of alphabets.
-std::string class_key(std::string_view name) {
-  name = text::trim(name);
-  std::string key = name.size() == 1 ? std::string(name) : text::lower_case(name);
-  std::replace(key.begin(), key.end(), '_', ' ');
-  return key;
-}
+// Spellings of one name are one class (see name_key()). Only in an alphabet do single letters keep their case.
+class ClassKey {
+ public:
+  explicit ClassKey(const std::vector<std::string>& names) {
+    constexpr size_t kLettersInAlphabet = 10;
+    std::set<std::string> letters;
+    for (const std::string& name : names) {
+      if (is_letter(name)) letters.insert(folded(name));
+    }
+    is_alphabet_ = letters.size() >= kLettersInAlphabet;
+  }
+
+  std::string operator()(std::string_view name) const {
+    return is_alphabet_ && is_letter(name) ? std::string(name) : name_key(name);
+  }
+
+ private:
+  static bool is_letter(std::string_view name) {
+    return name.size() == 1 && std::isalpha(static_cast<uint8_t>(name[0])) != 0;
+  }
+
+  bool is_alphabet_;
+};
 
 // One for each class, by key.
 struct ListedClass {
   const ListedImage* example;  // whose label is the class's name: the first, or the first training image
   std::set<std::string> spellings;
 };
-using ListedClasses = std::map<std::string, ListedClass>;
+struct ListedClasses {
+  ClassKey key;
+  std::map<std::string, ListedClass> by_key;
+
+  bool contains(std::string_view name) const { return by_key.contains(key(name)); }
+};
 
 ListedClasses classes_in(const Listing& listing) {
-  ListedClasses classes;
+  std::vector<std::string> labels;
+  for (const ListedImage& image : listing.images) labels.push_back(image.label);
+  ListedClasses classes{ClassKey(labels)};
   for (const ListedImage& image : listing.images) {
-    ListedClass& entry = classes.try_emplace(class_key(image.label), ListedClass{&image}).first->second;
+    ListedClass& entry = classes.by_key.try_emplace(classes.key(image.label), ListedClass{&image}).first->second;
     if (image.split == Split::train && entry.example->split != Split::train) entry.example = &image;
     entry.spellings.emplace(text::trim(image.label));
   }
@@ -43,9 +66,9 @@ ListedClasses classes_in(const Listing& listing) {
 
 void require_class(const Listing& listing, const ListedClasses& classes, const std::string& name,
                    std::string_view option) {
-  if (classes.contains(class_key(name))) return;
+  if (classes.contains(name)) return;
   std::vector<std::string> names;
-  for (const auto& [key, entry] : classes) names.push_back(entry.example->label);
+  for (const auto& [key, entry] : classes.by_key) names.push_back(entry.example->label);
   throw Error(fmt::format("{} names {}, which is not a class of {} (its classes: {})", option, name,
                           listing.source.string(), text::listed(names)));
 }
@@ -56,11 +79,11 @@ void rename_classes(Listing& listing, const DatasetOptions& options) {
   std::map<std::string, std::string> renamed;
   for (const auto& [from, to] : options.map) {
     if (!options.allow_absent_classes) require_class(listing, classes, from, "--map");
-    if (renamed.emplace(class_key(from), to).first->second != to)
+    if (renamed.emplace(classes.key(from), to).first->second != to)
       throw UsageError(fmt::format("--map gives {} two new names", from));
   }
   for (ListedImage& image : listing.images) {
-    const auto entry = renamed.find(class_key(image.label));
+    const auto entry = renamed.find(classes.key(image.label));
     if (entry == renamed.end()) continue;
     image.label = entry->second;
     image.row = 0;  // the user has vouched for this label
@@ -73,13 +96,14 @@ void select_classes(Listing& listing, const DatasetOptions& options) {
   std::set<std::string> wanted;
   for (const std::string& name : options.classes) {
     if (!options.allow_absent_classes) require_class(listing, classes, name, "--classes");
-    wanted.insert(class_key(name));
+    wanted.insert(classes.key(name));
   }
-  if (std::none_of(wanted.begin(), wanted.end(), [&](const std::string& key) { return classes.contains(key); })) {
+  if (std::none_of(wanted.begin(), wanted.end(),
+                   [&](const std::string& key) { return classes.by_key.contains(key); })) {
     require_class(listing, classes, options.classes.front(), "--classes");
   }
-  const size_t others =
-      std::erase_if(listing.images, [&](const ListedImage& image) { return !wanted.contains(class_key(image.label)); });
+  const size_t others = std::erase_if(
+      listing.images, [&](const ListedImage& image) { return !wanted.contains(classes.key(image.label)); });
   if (others > 0) listing.notes.push_back(fmt::format("Left out {} of other classes", text::counted(others, "image")));
 }
 
@@ -91,7 +115,7 @@ bool is_several_labels(const std::string& label, const ListedClasses& classes) {
   if (label.starts_with('[')) return true;
   for (size_t start = 0; start < label.size();) {
     const size_t end = std::min(label.find(',', start), label.size());
-    if (!classes.contains(class_key(label.substr(start, end - start)))) return false;
+    if (!classes.contains(label.substr(start, end - start))) return false;
     start = end + 1;
   }
   return true;
@@ -99,19 +123,20 @@ bool is_several_labels(const std::string& label, const ListedClasses& classes) {
 
 void check_classes(const Listing& listing, const ListedClasses& classes) {
   const std::string source = listing.source;
-  if (classes.size() > kMaxClasses) {
+  if (classes.by_key.size() > kMaxClasses) {
     throw Error(fmt::format("{} has {} classes, and the limit is {}. Is the right column the label?", source,
-                            classes.size(), kMaxClasses));
+                            classes.by_key.size(), kMaxClasses));
   }
   const ListedImage* first_with_several = nullptr;
-  for (const auto& [key, entry] : classes) {
+  for (const auto& [key, entry] : classes.by_key) {
     const ListedImage& image = *entry.example;
-    if (utf8_length(image.label) < image.label.size()) {
+    if (utf8_length(image.label) < image.label.size())
       throw Error(
-          image.row > 0
-              ? fmt::format("the label in row {} of {} is not UTF-8 text. Save the file as \"CSV UTF-8\"", image.row,
-                            source)
-              : fmt::format("the class of {} is not named in UTF-8. Rename it", (listing.root / image.name).string()));
+          fmt::format("the class of {} is not named in UTF-8. Rename it", (listing.root / image.name).string()));
+    if (image.row > 0 && is_missing(image.label)) {
+      throw Error(fmt::format(
+          "row {} of {} has no label, only {}. Fill it in, delete the row, or pick the classes with --classes",
+          image.row, source, image.label));
     }
     const bool is_earlier = first_with_several == nullptr || image.row < first_with_several->row;
     if (image.row > 0 && is_earlier && is_several_labels(image.label, classes)) first_with_several = &image;
@@ -137,6 +162,45 @@ void apply_patient_pattern(Dataset& set, const DatasetOptions& options) {
       fmt::format("--patient-pattern finds no patient for {}", text::counted(set.size() - fitted, "image")));
 }
 
+// A table may have a row for each box or each reader.
+void drop_repeated_rows(Listing& listing) {
+  const ClassKey key = classes_in(listing).key;
+  const std::filesystem::path root = std::filesystem::absolute(listing.root / ".");
+  std::map<std::tuple<std::string, std::string, Split>, size_t> places;
+  std::vector<ListedImage> kept;
+  for (ListedImage& image : listing.images) {
+    const auto [entry, is_new] =
+        places.try_emplace({(root / image.name).lexically_normal(), key(image.label), image.split}, kept.size());
+    if (is_new) {
+      kept.push_back(std::move(image));
+    } else if (PatientKey& patient = kept[entry->second].patient; patient == 0) {
+      patient = image.patient;
+    } else if (image.patient != 0 && image.patient != patient) {
+      throw Error(
+          fmt::format("{} lists {} under two patients. Keep the right one", listing.source.string(), image.name));
+    }
+  }
+  if (const size_t repeats = listing.images.size() - kept.size(); repeats > 0)
+    listing.notes.push_back(
+        fmt::format("Counted each file once, leaving out {}", text::counted(repeats, "repeated row")));
+  listing.images = std::move(kept);
+}
+
+// The place of each name in `classes`, or -1. A model may have two classes that are one by their keys, so the very
+// spelling comes first.
+std::vector<int> find_classes(const std::vector<std::string>& classes, const std::vector<std::string>& names) {
+  const ClassKey key(classes);
+  std::unordered_map<std::string, int> by_name, by_key;
+  for (int place = 0; place < std::ssize(classes); ++place) {
+    by_name.emplace(classes[place], place);
+    by_key.emplace(key(classes[place]), place);
+  }
+  std::vector<int> places;
+  for (const std::string& name : names)
+    places.push_back(by_name.contains(name) ? by_name[name] : by_key.try_emplace(key(name), -1).first->second);
+  return places;
+}
+
 // Where the user finds a class: "xrays/test/Covid" or "the label Covid of labels.csv".
 std::string unknown_class_error(const Dataset& set, const Sample& sample, const std::vector<std::string>& classes) {
   const std::string& name = set.classes[sample.label];
@@ -144,7 +208,7 @@ std::string unknown_class_error(const Dataset& set, const Sample& sample, const 
   std::filesystem::path folder = set.root;
   for (const std::filesystem::path& part : std::filesystem::path(sample.name)) {
     folder /= part;
-    if (set.source == set.root && class_key(part.string()) == class_key(name)) {
+    if (set.source == set.root && name_key(part.string()) == name_key(name)) {
       return fmt::format("{} {}. Rename the folder or pass --map", folder.string(), verdict);
     }
   }
@@ -164,11 +228,12 @@ std::pair<std::string, std::string> parse_class_mapping(std::string_view text) {
 Dataset number_listing(Listing listing, const DatasetOptions& options) {
   rename_classes(listing, options);
   select_classes(listing, options);
+  drop_repeated_rows(listing);
   const ListedClasses classes = classes_in(listing);
   check_classes(listing, classes);
 
   Dataset set{.source = listing.source, .root = listing.root, .notes = std::move(listing.notes)};
-  for (const auto& [key, entry] : classes) {
+  for (const auto& [key, entry] : classes.by_key) {
     set.classes.emplace_back(text::trim(entry.example->label));
     if (entry.spellings.size() == 1) continue;
     set.notes.push_back(
@@ -176,10 +241,10 @@ Dataset number_listing(Listing listing, const DatasetOptions& options) {
   }
   std::sort(set.classes.begin(), set.classes.end());
   std::unordered_map<std::string, int> labels;
-  for (const std::string& name : set.classes) labels.emplace(class_key(name), labels.size());
+  for (const std::string& name : set.classes) labels.emplace(classes.key(name), labels.size());
   std::vector<PatientKey> patients;
   for (ListedImage& image : listing.images) {
-    set.samples.push_back({std::move(image.name), labels.at(class_key(image.label)), image.split});
+    set.samples.push_back({std::move(image.name), labels.at(classes.key(image.label)), image.split});
     patients.push_back(image.patient);
   }
   if (!options.patient_pattern.empty() && !listing.is_run_split) apply_patient_pattern(set, options);
@@ -188,17 +253,11 @@ Dataset number_listing(Listing listing, const DatasetOptions& options) {
 }
 
 int find_class(const std::vector<std::string>& classes, std::string_view name) {
-  auto place = std::find(classes.begin(), classes.end(), name);
-  if (place == classes.end()) {
-    place = std::find_if(classes.begin(), classes.end(),
-                         [key = class_key(name)](const auto& other) { return class_key(other) == key; });
-  }
-  return place == classes.end() ? -1 : static_cast<int>(place - classes.begin());
+  return find_classes(classes, {std::string(name)}).front();
 }
 
 void match_classes(Dataset& set, const std::vector<std::string>& classes) {
-  std::vector<int> places;
-  for (const std::string& name : set.classes) places.push_back(find_class(classes, name));
+  const std::vector<int> places = find_classes(classes, set.classes);
   for (const Sample& sample : set.samples) {
     if (places[sample.label] < 0) throw Error(unknown_class_error(set, sample, classes));
   }

@@ -23,19 +23,35 @@ bool looks_like_formula(std::string_view cell) {
 }
 
 struct CsvReader {
+  // Unless it is strict, libcsv lets a cell with a stray quote swallow the rows below it.
+  static constexpr int kOptions = CSV_REPALL_NL | CSV_STRICT | CSV_STRICT_FINI;
+
   csv_parser parser{};
   std::vector<CsvRow> rows;
   CsvRow row{.number = 1};
   int last_ending = 0;
 
   explicit CsvReader(char delimiter) {
-    csv_init(&parser, CSV_REPALL_NL);
+    csv_init(&parser, kOptions);
     csv_set_delim(&parser, delimiter);
     csv_set_blk_size(&parser, 1 << 16);  // a cell's buffer grows by this much at a time
   }
   ~CsvReader() { csv_free(&parser); }
   CsvReader(const CsvReader&) = delete;
   CsvReader& operator=(const CsvReader&) = delete;
+
+  // False at a stray quote.
+  bool read(std::string_view text) {
+    for (size_t done = 0;
+         (done += csv_parse(&parser, text.data() + done, text.size() - done, add_cell, end_row, this)) < text.size();) {
+      if (parser.quoted != 0 || csv_error(&parser) != CSV_EPARSE) return false;
+      // In a cell that does not start with one, as in 2" nodule, a quote is only a character.
+      csv_set_opts(&parser, CSV_REPALL_NL);
+      done += csv_parse(&parser, text.data() + done, 1, add_cell, end_row, this);
+      csv_set_opts(&parser, kOptions);
+    }
+    return true;
+  }
 
   static void add_cell(void* bytes, size_t size, void* user) {
     std::string_view cell(static_cast<const char*>(bytes), size);
@@ -121,20 +137,24 @@ void write_csv_rows(int64_t rows, int64_t columns, const std::function<void(int6
   }
 }
 
-std::vector<CsvRow> parse_csv(std::string_view text, char delimiter, size_t limit) {
+CsvRows parse_csv_up_to_fault(std::string_view text, char delimiter, size_t limit) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr size_t kPiece = 4096;
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   CsvReader reader(delimiter);
-  while (!text.empty() && reader.rows.size() < limit) {
-    const size_t size = std::min<size_t>(text.size(), 4096);
-    if (csv_parse(&reader.parser, text.data(), size, CsvReader::add_cell, CsvReader::end_row, &reader) != size) {
-      throw Error(fmt::format("cannot read row {}: {}", reader.row.number, csv_strerror(csv_error(&reader.parser))));
-    }
-    text.remove_prefix(size);
-  }
-  csv_fini(&reader.parser, CsvReader::add_cell, CsvReader::end_row, &reader);
+  bool is_sound = true;
+  for (size_t at = 0; is_sound && at < text.size() && reader.rows.size() < limit; at += kPiece)
+    is_sound = reader.read(text.substr(at, kPiece));
+  is_sound = reader.rows.size() >= limit ||
+             (is_sound && csv_fini(&reader.parser, CsvReader::add_cell, CsvReader::end_row, &reader) == 0);
   reader.rows.resize(std::min(reader.rows.size(), limit));
-  return std::move(reader.rows);
+  return {std::move(reader.rows), is_sound ? 0 : reader.row.number};
+}
+
+std::vector<CsvRow> parse_csv(std::string_view text, char delimiter, size_t limit) {
+  CsvRows parsed = parse_csv_up_to_fault(text, delimiter, limit);
+  if (parsed.faulty_row > 0) throw Error(fmt::format("row {} has a stray quote", parsed.faulty_row));
+  return std::move(parsed.rows);
 }
 
 }  // namespace effnet

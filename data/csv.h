@@ -44,4 +44,12 @@ struct CsvRow {
 // The first `limit` rows that are not blank, without a byte order mark and without CsvWriter's apostrophes.
 std::vector<CsvRow> parse_csv(std::string_view text, char delimiter = ',', size_t limit = SIZE_MAX);
 
+// A quoted cell that is never closed, or that goes on after its closing quote, is an Error for parse_csv(). This stops
+// there instead.
+struct CsvRows {
+  std::vector<CsvRow> rows;
+  int faulty_row = 0;  // 0 for none
+};
+CsvRows parse_csv_up_to_fault(std::string_view text, char delimiter, size_t limit = SIZE_MAX);
+
 }  // namespace effnet

@@ -5,64 +5,67 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
-#include <unordered_map>
 
+#include "effnet/data/file_index.h"
+#include "effnet/data/folder_tree.h"
 #include "effnet/data/listing.h"
-#include "effnet/data/text.h"
 #include "effnet/kernels/error.h"
 #include "effnet/tensor/files.h"
 
 namespace effnet {
 namespace {
 
-Listing list_manifest(const std::filesystem::path& source, const DatasetOptions& options) {
-  Listing listing = parse_manifest(read_file(source), source, options);
+// Where most rows lead to no file, they are taken for names, which may lie anywhere below the root and lack their
+// ending.
+void locate_files(Listing& listing) {
   const auto exists = [&](const ListedImage& image) {
     std::error_code ignored;
     return std::filesystem::exists(listing.root / image.name, ignored);
   };
-  if (std::none_of(listing.images.begin(), listing.images.end(), exists)) {
-    const ListedImage& first = listing.images.front();
-    throw Error(
-        fmt::format("none of the files in {} exists: row {} leads to {}. Paths start in the manifest's folder, unless "
-                    "--image-root names another",
-                    source.string(), first.row, (listing.root / first.name).string()));
+  int present = std::count_if(listing.images.begin(), listing.images.end(), exists);
+  if (2 * present > std::ssize(listing.images)) return;
+  const std::filesystem::path root = listing.root.empty() ? "." : listing.root;
+  const std::vector<std::string> files =
+      std::filesystem::is_directory(root) ? read_folder(root).tree.paths("") : std::vector<std::string>();
+  const FileIndex index(files);
+  const std::string table = listing.source.stem();
+  for (ListedImage& image : listing.images) {
+    if (exists(image)) continue;
+    const FileIndex::Found found =
+        index.find(image.name, std::array{image.label, std::string(to_string(image.split)), table, table + "_images"});
+    // One path must be the end of the other: test/7.png is not train/7.png.
+    if (found.files.empty()) continue;
+    const std::string& file = files[found.files.front()];
+    if (!found.is_whole && found.parts <= std::count(file.begin(), file.end(), '/')) continue;
+    if (found.files.size() > 1) {
+      throw Error(fmt::format("row {} of {} fits both {} and {}. Give its whole path, or pass --image-root", image.row,
+                              listing.source.string(), file, files[found.files[1]]));
+    }
+    image.name = file;
+    ++present;
   }
-  return listing;
+  if (present > 0) return;
+  const ListedImage& first = listing.images.front();
+  throw Error(
+      fmt::format("none of the files in {} exists: row {} leads to {}. Paths start in the manifest's folder, unless "
+                  "--image-root names another",
+                  listing.source.string(), first.row, (listing.root / first.name).string()));
 }
 
-// Sets often come as folders with a manifest beside them. To pass over its patients would let them leak across splits.
-void adopt_patients(Listing& listing, const DatasetOptions& options) {
-  std::set<std::filesystem::path> manifests;
-  for (const auto& entry : std::filesystem::directory_iterator(listing.root)) {
-    if (text::is_one_of(text::lower_case(entry.path().extension().string()), {".csv", ".tsv"})) manifests.insert(entry);
-  }
-  for (const std::filesystem::path& manifest : manifests) {
-    std::unordered_map<std::string, PatientKey> patients;
-    try {
-      for (const ListedImage& row : parse_manifest(read_file(manifest), manifest, options).images) {
-        if (row.patient != 0) patients.emplace(std::filesystem::path(row.name).lexically_normal(), row.patient);
-      }
-    } catch (const Error&) {
-      continue;  // some other table
-    }
-    int adopted = 0;
-    for (ListedImage& image : listing.images) {
-      auto entry = patients.find(image.name);
-      if (entry == patients.end()) entry = patients.find(image.name.substr(image.name.rfind('/') + 1));
-      if (entry == patients.end() || image.patient != 0) continue;
-      image.patient = entry->second;
-      ++adopted;
-    }
-    if (adopted == 0) continue;
-    listing.notes.push_back(
-        fmt::format("Took the patients of {} from {}", text::counted(adopted, "image"), manifest.filename().string()));
-  }
-  const auto has_patient = [](const ListedImage& image) { return image.patient != 0; };
-  if (!options.patient_column.empty() && std::none_of(listing.images.begin(), listing.images.end(), has_patient)) {
-    throw Error(fmt::format("--patient-column needs a manifest, and {} is a folder. Pass the CSV file instead",
-                            listing.source.string()));
-  }
+Listing list_manifest(const std::filesystem::path& source, const DatasetOptions& options) {
+  Listing listing = parse_manifest(read_file(source), source, options);
+  locate_files(listing);
+  LeftOut left_out;
+  std::erase_if(listing.images, [&](const ListedImage& image) { return left_out.takes(listing.root / image.name); });
+  left_out.tell(listing.notes);
+  if (listing.images.empty()) throw Error(fmt::format("{} lists only heat maps or reports", source.string()));
+
+  listing.is_run_split = source.filename() == "split.csv" && is_run_folder(source.parent_path());
+  if (!listing.is_run_split) return listing;
+  // Its patients are the run's own group numbers, which must not be taken for another set's patients.
+  const size_t run = std::filesystem::hash_value(std::filesystem::canonical(source));
+  for (ListedImage& image : listing.images) image.patient ^= image.patient != 0 ? run : 0;
+  return listing;
 }
 
 }  // namespace
@@ -118,12 +121,19 @@ void Dataset::require_decoded() const {
 }
 
 Dataset read_dataset(const std::filesystem::path& source, const DatasetOptions& options) {
-  if (std::error_code ignored; !std::filesystem::is_directory(source, ignored)) {
-    return number_listing(list_manifest(source, options), options);
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(source, ignored);
+  Listing listing = is_folder ? list_folders(source) : list_manifest(source, options);
+  const std::vector<std::filesystem::path> tables = listing.tables;
+  Dataset set = number_listing(std::move(listing), options);
+  adopt_patients(set, tables, options);
+  if (is_folder && !options.patient_column.empty() && set.patient_count() == 0) {
+    throw Error(!set.table_problem.empty()
+                    ? set.table_problem
+                    : fmt::format("{} is a folder, and no table in it has the column {} that --patient-column names",
+                                  source.string(), options.patient_column));
   }
-  Listing listing = list_folders(source);
-  adopt_patients(listing, options);
-  return number_listing(std::move(listing), options);
+  return set;
 }
 
 void keep_split(Dataset& set, Split split) {

@@ -79,7 +79,7 @@ struct Dataset {
 };
 
 struct DatasetOptions {
-  // {from, to}: renames classes, or merges them. Letter case never matters in a class's name.
+  // {from, to}: renames classes, or merges them. Letter case, spaces and number format do not matter in a class's name.
   std::vector<std::pair<std::string, std::string>> map;
   // Only these classes, by their names after `map`. Empty for all.
   std::vector<std::string> classes;
@@ -107,7 +107,7 @@ void keep_split(Dataset& set, Split split);
 // Renumbers the labels as places in a model's `classes`, by name. A class that the model lacks is an Error.
 void match_classes(Dataset& set, const std::vector<std::string>& classes);
 
-// The place of a name in `classes`, whatever its letter case; -1 if it is not there.
+// The place of a name in `classes`, however it is spelled; -1 if it is not there.
 int find_class(const std::vector<std::string>& classes, std::string_view name);
 
 // For prediction: each file as it is, and the pictures in and below each folder, in order of name.

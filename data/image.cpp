@@ -12,7 +12,6 @@ namespace effnet {
 namespace {
 
 constexpr uintmax_t kMaxImageFileBytes = 2'000'000'000;
-constexpr size_t kSignatureBytes = 132;
 
 using Decoder = DecodedImage (*)(std::string_view);
 
@@ -33,6 +32,15 @@ Decoder decoder_for(std::string_view bytes) {
   // Old DICOM files have no signature, and start with a low element of group 2 or 8.
   if ((has(0, "\2\0"sv) || has(0, "\10\0"sv)) && has(3, "\0"sv)) return formats::decode_dicom;
   return nullptr;
+}
+
+// Enough for a signature, and for the first elements of DICOM. Nothing of a pipe.
+std::string start_of_file(const std::filesystem::path& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return {};
+  char start[512];
+  std::ifstream file(path, std::ios::binary);
+  file.read(start, sizeof start);
+  return {start, static_cast<size_t>(file.gcount())};
 }
 
 void append_encoded(void* bytes, void* more, int count) {
@@ -68,19 +76,32 @@ Image read_image(const std::filesystem::path& path) {
   }
 }
 
-bool looks_like_image(const std::filesystem::path& path) {
+bool has_image_ending(const std::filesystem::path& name) {
   // The last few cannot be decoded. They count, so that the user hears of them.
-  const std::string ending = text::lower_case(path.extension().string());
-  if (text::is_one_of(ending, {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".dcm", ".dicom",
-                               ".bmp", ".gif",  ".pgm", ".ppm",  ".pnm", ".psd", ".heic", ".avif", ".jp2", ".jxl"})) {
-    return true;
-  }
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  char start[kSignatureBytes];
-  std::ifstream file(path, std::ios::binary);
-  file.read(start, sizeof start);
-  return decoder_for({start, static_cast<size_t>(file.gcount())}) != nullptr;
+  return text::is_one_of(text::lower_case(name.extension().string()),
+                         {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".dcm", ".dicom",
+                          ".bmp", ".gif",  ".pgm", ".ppm",  ".pnm", ".psd", ".heic", ".avif", ".jp2", ".jxl"});
+}
+
+bool is_dicom_document(const std::filesystem::path& path) {
+  // Only so many files are opened as may be DICOM.
+  if (has_image_ending(path) && !text::is_one_of(text::lower_case(path.extension().string()), {".dcm", ".dicom"}))
+    return false;
+  const std::string start = start_of_file(path);
+  if (decoder_for(start) != formats::decode_dicom) return false;
+  // The header names the file's SOP class (PS3.4, B.5). These are waveforms, presentation states, raw data and
+  // registrations, structured reports, PDF and other documents, and the structures, records and plans of radiotherapy.
+  constexpr std::string_view kStorage = "1.2.840.10008.5.1.4.1.1.";
+  const size_t at = start.find(kStorage);
+  if (at == std::string::npos) return start.find("1.2.840.10008.1.3.10") != std::string::npos;  // a DICOMDIR
+  std::string kind = start.substr(at + kStorage.size());
+  kind = kind.substr(0, kind.find_first_not_of("0123456789."));
+  return text::is_one_of(kind.substr(0, kind.find('.')), {"9", "11", "66", "88", "104"}) ||
+         text::is_one_of(kind, {"481.3", "481.4", "481.5"});
+}
+
+bool looks_like_image(const std::filesystem::path& path) {
+  return has_image_ending(path) || decoder_for(start_of_file(path)) != nullptr;
 }
 
 Image to_rgb(Image image) {

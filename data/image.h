@@ -38,6 +38,10 @@ DecodedImage decode_image_file(const std::filesystem::path& path);
 // The same, with an Error that also names the file.
 Image read_image(const std::filesystem::path& path);
 
+// Whether a name ends like a picture's.
+bool has_image_ending(const std::filesystem::path& name);
+// Whether a file is DICOM by its header, but a report, a presentation state or the like, which have no pixels.
+bool is_dicom_document(const std::filesystem::path& path);
 // Whether a file is meant to be a picture, by its name's ending or else by its first bytes.
 bool looks_like_image(const std::filesystem::path& path);
 

@@ -19,7 +19,8 @@ struct Listing {
   std::filesystem::path source, root;
   std::vector<ListedImage> images;
   std::vector<std::string> notes;
-  bool is_run_split = false;  // a run's split.csv, whose groups are final
+  std::vector<std::filesystem::path> tables;  // that lie among the images
+  bool is_run_split = false;                  // a run's split.csv, whose groups are final
 };
 
 Listing list_folders(const std::filesystem::path& folder);
@@ -30,7 +31,10 @@ std::filesystem::path manifest_root(const std::filesystem::path& source, const D
 // `source` gives the manifest's name and folder. No file is opened.
 Listing parse_manifest(std::string_view bytes, const std::filesystem::path& source, const DatasetOptions& options);
 
-// Renames, selects and numbers the classes, and numbers the patients.
+// Renames, selects and numbers the classes, numbers the patients, and drops the rows that repeat another.
 Dataset number_listing(Listing listing, const DatasetOptions& options);
+
+// Gives the samples that have no patient one from these tables, or from those in the folders above the set.
+void adopt_patients(Dataset& set, std::span<const std::filesystem::path> tables_inside, const DatasetOptions& options);
 
 }  // namespace effnet

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "effnet/data/digest.h"
 #include "effnet/tests/data/pictures.h"
 
@@ -49,6 +51,44 @@ TEST_CASE("other layouts are understood or refused") {
   SUBCASE("classes named after masks") {
     folder.add({"mask/1.png", "no_mask/2.png"});
     CHECK(summary(read_dataset(folder.path())) == ":mask:1.png :no_mask:2.png");
+  }
+  SUBCASE("masks in files of their own") {
+    folder.add({"A/1.png", "A/1_mask.png", "A/1_mask_2.png", "B/2.png", "B/mask-2.png", "B/oxygen_mask.png"});
+    folder.add("B/lungs_seg.png", Image::black(8, 8, 1));
+    CHECK(summary(read_dataset(folder.path())) == ":A:1.png :B:2.png :B:oxygen_mask.png");
+  }
+  SUBCASE("masks beside the classes") {
+    folder.add({"A/1.png", "B/2.png", "LungMasks/A/1.png", "ski_mask/3.png"});
+    folder.add("ground_truth/1.png", Image::black(8, 8, 1));
+    CHECK(summary(read_dataset(folder.path())) == ":A:1.png :B:2.png :ski_mask:3.png");
+  }
+  SUBCASE("heat maps") {
+    folder.add({"A/1.png", "A/1.heatmap.png", "B/2.png", "maps/2.heatmap-2.png"});
+    CHECK(summary(read_dataset(folder.path())) == ":A:1.png :B:2.png");
+    CHECK(list_images(std::array{folder.path()}).size() == 2);
+    CHECK(read_dataset(folder.write("all.csv", "path,label\nA/1.png,A\nA/1.heatmap.png,A\n")).size() == 1);
+  }
+  SUBCASE("splits with a prefix or a suffix") {
+    folder.add(
+        {"seg_pred/seg_pred/0.png", "seg_test/seg_test/A/1.png", "seg_train/seg_train/A/2.png", "Val2017/A/3.png"});
+    CHECK(summary(read_dataset(folder.path())) == "val:A:3.png test:A:1.png train:A:2.png");
+  }
+  SUBCASE("such splits without classes") {
+    folder.add({"xray_train/1.png", "xray_test/2.png"});
+    CHECK_ERROR("no class folders", read_dataset(folder.path()));
+  }
+  SUBCASE("classes that mention splits") {
+    folder.add({"bullet_train/1.png", "cat/2.png", "test_tube/3.png"});
+    CHECK(read_dataset(folder.path()).classes.size() == 3);
+  }
+  SUBCASE("folders of archives") {
+    folder.add({"images_001/A/1.png", "images_002/images/A/2.png", "images_002/images/B/3.png"});
+    CHECK(summary(read_dataset(folder.path())) == ":A:1.png :A:2.png :B:3.png");
+  }
+  SUBCASE("archives without classes") {
+    folder.add({"images_001/images/1.png", "images_002/images/2.png"});
+    folder.write("entries.csv", "");
+    CHECK_ERROR("entries.csv", read_dataset(folder.path()));
   }
   SUBCASE("a class named train") {
     folder.add({"bus/1.png", "train/2.png"});
@@ -116,6 +156,44 @@ TEST_CASE("a folder takes its patients from a manifest in it") {
   CHECK(mentions(set.notes, "patients of 2 images from labels.csv"));
   CHECK(set.samples[0].group == set.samples[2].group);
   CHECK(set.samples[0].group != set.samples[1].group);
+}
+
+TEST_CASE("a manifest's files are found by their names") {
+  ImageFolder folder;
+  folder.add({"set/images_001/images/007.png", "set/images_002/1.2.3.png", "set/train/x.png", "set/test/x.png"});
+  const auto read = [&](const std::string& rows) {
+    return read_dataset(folder.write("set/list.csv", "path,label\n" + rows));
+  };
+  CHECK(summary(read("7,A\n1.2.3,B\n")) == ":A:007.png :B:1.2.3.png");
+  CHECK(read("set/train/x.png,A\n").samples[0].name == "train/x.png");
+  CHECK_ERROR("fits both test/x.png and train/x.png", read("x,A\n"));
+  CHECK_ERROR("none of the files", read("val/x.png,A\n"));
+}
+
+TEST_CASE("a pipe in a manifest is an unreadable file") {
+  ImageFolder folder;
+  folder.add({"1.png"});
+  REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
+  folder.write("labels.csv", "path,label\n1.png,A\npipe,A\n");
+  CHECK(contains(folder.examined("labels.csv").unreadable.at(0).reason, "pipe"));
+}
+
+TEST_CASE("a run of format version 1 keeps the files and groups that it had") {
+  ImageFolder folder;
+  folder.add({"A/person1_a.png", "A/person1_a_mask.png", "B/person1_b.png"});
+  Dataset then{.source = folder.path(),
+               .root = folder.path(),
+               .classes = {"A", "B"},
+               .samples = {{"A/person1_a.png", 0}, {"A/person1_a_mask.png", 0}, {"B/person1_b.png", 1}},
+               .is_version_1 = true};
+  examine(then);
+  const std::string digest = dataset_digest(then);
+  REQUIRE(digest.starts_with("A/person1_a.png,A,,"));
+  Dataset resumed = read_dataset_again(digest, folder.path());
+  examine(resumed);
+  CHECK_FALSE(dataset_change(digest, resumed));
+  CHECK(resumed.samples.at(2).group == 2);
+  CHECK(read_dataset_again(dataset_digest(folder.examined()), folder.path()).size() == 2);
 }
 
 TEST_CASE("images are listed for prediction in the order given") {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "effnet/data/csv.h"
+#include "effnet/data/formats/formats.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {
@@ -108,6 +109,50 @@ TEST_CASE("DICOM looks as it does through pydicom") {
   const std::string file = reference_file("implicit.dcm");
   const std::string bare = file.substr(file.find(std::string_view("\x08\0\x16\0", 4)));
   CHECK(decode_image(bare).image == decode_image(file).image);
+}
+
+TEST_CASE("bytes after a DICOM's pixels change nothing") {
+  if (!reads_dicom()) return skip("built without DICOM");
+  for (const char* name : {"window.dcm", "implicit.dcm", "deflated.dcm", "rle.dcm", "jpeg2000.dcm"}) {
+    const std::string file = reference_file(name);
+    for (const std::string& tail :
+         {std::string("\n"), std::string(6, '\0'), std::string(512, '\0'), std::string("--boundary--\r\n")})
+      CHECK_MESSAGE(decode_image(file + tail).image == decode_image(file).image, name);
+  }
+}
+
+TEST_CASE("a DICOM report among the images is ignored") {
+  ImageFolder folder;
+  folder.add({"A/1.png", "B/2.png"});
+  for (const char* name : {"A/SR0001", "reports/1.dcm"}) folder.write(name, reference_file("report.dcm"));
+  const Dataset set = read_dataset(folder.path());
+  CHECK(summary(set) == ":A:1.png :B:2.png");
+  CHECK(mentions(set.notes, "Ignored 2 DICOM files without an image"));
+  CHECK_FALSE(is_dicom_document(fixture("data/references/window.dcm")));
+}
+
+TEST_CASE("a few bright pixels do not set a deep picture's scale") {
+  constexpr int kMarked = 200;
+  const Image twin = resize(noise(1, 16), 100, 100);
+  const auto marked = [&](int level, int fall) {
+    std::vector<uint16_t> samples;
+    for (int i = 0; i < 100 * 100; ++i) samples.push_back(i < kMarked ? level - fall * i : twin.pixels[i] * 4095 / 255);
+    return samples;
+  };
+  const auto error = [&](std::vector<uint8_t> bytes) {
+    std::copy_n(twin.pixels.begin(), kMarked, bytes.begin());
+    return largest_difference({100, 100, 1, bytes}, twin);
+  };
+  const auto stretched = [](const std::vector<uint16_t>& samples) {
+    return formats::stretch_to_bytes(std::vector<float>(samples.begin(), samples.end()));
+  };
+  for (const int level : {4095, 5500, 16383, 65535}) {
+    CHECK(error(formats::scale_to_bytes(marked(level, 0))) == 0);
+    CHECK(error(stretched(marked(level, 0))) == 0);
+  }
+  // With soft edges, the marker's faintest pixels cannot be told from the picture's brightest.
+  CHECK(error(formats::scale_to_bytes(marked(65535, 320))) == 0);
+  CHECK(error(stretched(marked(65535, 320))) < 255 / 10);
 }
 
 TEST_CASE("an image that is cut short is refused") {

@@ -72,6 +72,7 @@ TEST_CASE("an ambiguous manifest is refused with the cause") {
   CHECK_ERROR("row 2 of set/labels.csv has a cell that runs over", parsed("path,label,patient\n1,A,\"7\n2,B,8\n"));
   CHECK_ERROR("row 2 of set/labels.csv is not UTF-8", parsed("path,label\n1,Pneumon\xed"
                                                              "a\n"));
+  CHECK_ERROR("row 2 of set/labels.csv is not UTF-8", parsed("path,label\nGr\xf6.png,A\n"));
   CHECK_ERROR("UTF-16", parsed(std::string_view("\xff\xfep\0a\0", 6)));
   CHECK_ERROR("is empty", parsed("\n\n"));
   CHECK_ERROR("no rows", parsed("path,label\n"));
@@ -83,6 +84,49 @@ TEST_CASE("an ambiguous manifest is refused with the cause") {
   CHECK_ERROR("--image-root", read_dataset(folder.write("labels.csv", "path,label\n1.png,A\n")));
   Dataset set = parsed("path,label\n1,A\n");
   CHECK_ERROR("the label A of set/labels.csv is not a class of this model", match_classes(set, {"B"}));
+}
+
+TEST_CASE("no row is lost to a stray quote") {
+  const auto with_notes = [](const std::string& first, const std::string& third) {
+    return parsed("path,label,notes\n1.png,A," + first + "\n2.png,A,clear\n3.png,B," + third + "\n4.png,B,\n");
+  };
+  CHECK(with_notes("2\" nodule", "said \"hazy\"").size() == 4);
+  CHECK(with_notes("\"two lines,\nhazy, left, lower lobe\"", "").size() == 4);
+  for (const auto& [first, third] :
+       {std::pair{"\"hazy\" lobe", ""}, {"\"hazy", ""}, {"\"hazy", "lobe\""}, {"\"", "\""}})
+    CHECK_ERROR("row 2 of set/labels.csv has a cell that runs over", with_notes(first, third));
+}
+
+TEST_CASE("spellings of a label are one class, and NA is none") {
+  const auto classes = [](const Names& labels) {
+    std::string rows = "path,label\n";
+    for (const std::string& label : labels) rows += fmt::format("{},{}\n", rows.size(), label);
+    return parsed(rows).classes;
+  };
+  CHECK(classes({"\u00d6dem", "\u00f6dem", "O\u0308DEM", "\u00d6dem\u00a0"}) == Names{"\u00d6dem"});
+  CHECK(classes({"No Finding", "no  finding", "No\u00a0Finding", "NoFinding"}) == Names{"No Finding"});
+  CHECK(classes({"1", "1.0", "01", "0", "0.0", "-1", "10"}) == Names{"-1", "0", "1", "10"});
+  CHECK(classes({"Y", "y", "N", "None"}) == Names{"N", "None", "Y"});
+  CHECK(classes({"a", "A", "b", "c", "d", "e", "f", "g", "h", "i", "j"}).size() == 11);
+  for (const char* blank : {"NA", "#N/A", "nan"})
+    CHECK_ERROR("row 3 of set/labels.csv has no label", classes({"A", blank}));
+  CHECK(find_class({"0", "1"}, "1.0") == 1);
+}
+
+TEST_CASE("a column of splits is used whatever its name") {
+  CHECK(summary(parsed("path,label,Dataset_type\n1,A,TRAIN\n2,A,TEST\n")) == "train:A:1 test:A:2");
+  CHECK(summary(parsed("path,label,Usage\n1,A,Training\n2,A,PublicTest\n")) == "train:A:1 test:A:2");
+  CHECK(summary(parsed("path,label,is_valid\n1,A,False\n2,A,True\n")) == "train:A:1 val:A:2");
+  CHECK(summary(parsed("path,label,note\n1,A,PCR test\n2,A,\n")) == ":A:1 :A:2");
+  CHECK_ERROR("\"holdout\" in the column use", parsed("path,label,use\n1,A,train\n2,A,holdout\n"));
+  CHECK_ERROR("could be the split: a and b", parsed("path,label,a,b\n1,A,train,test\n2,A,test,train\n"));
+}
+
+TEST_CASE("a file listed twice counts once") {
+  const Dataset set = parsed("path,label,patient\n1.png,A,\n2.png,B,q\n./1.png,a,p\n2.png,B,q\n");
+  CHECK(summary(set) == ":A:1.png :B:2.png");
+  CHECK(set.patient_count() == 2);
+  CHECK_ERROR("lists 1.png under two patients", parsed("path,label,patient\n1.png,A,p\n1.png,A,q\n"));
 }
 
 TEST_CASE("text stays text in a spreadsheet") {

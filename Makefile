@@ -3,6 +3,7 @@
 #   make                   build/bin/effnet
 #   make demo [DATA=dir]   fine-tune EfficientNet-B0 on synthetic phantoms, or on your images
 #   make test              build and run the tests
+#   make ptx               build/bin/effnet_ptx, the command on a simulated card
 #   make lessons           build the lessons, as build/bin/lesson_*
 #   make kernel FILE=my.cu check your depthwise kernel and, on a GPU, time it against cuDNN
 #   make lint              clang-format, clang-tidy, ruff and mypy
@@ -18,7 +19,7 @@ configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=W
 pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(BUILD)/$(1) -j $(JOBS) && cpack -G $(1) --config $(BUILD)/$(1)/CPackConfig.cmake -B $(BUILD)/packages
 
-.PHONY: all demo test lessons kernel lint install package clean
+.PHONY: all demo test ptx lessons kernel lint install package clean
 .NOTPARALLEL:
 
 all:
@@ -34,6 +35,12 @@ test:
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS)
 	OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+
+ptx:
+	@cmake/install-packages build test
+	@$(configure) -DEFFNET_TESTS=ON
+	@grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt || { echo "This needs nvcc, and the build has no CUDA."; exit 1; }
+	@cmake --build $(BUILD) -j $(JOBS) --target effnet_ptx
 
 lessons:
 	@cmake/install-packages build test

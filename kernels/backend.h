@@ -39,6 +39,8 @@ class Backend {
 
   // For people: "NVIDIA H100 80GB HBM3 (sm_90)".
   virtual std::string description() const = 0;
+  // What tells this very card and its driver from others of the same description.
+  virtual std::string identity() const { return {}; }
   // Whether the host can read this back end's memory. If so, calls have also finished when they return.
   virtual bool is_host() const = 0;
 
@@ -59,6 +61,9 @@ class Backend {
   virtual void synchronize() = 0;
   // A mark must outlive any graph that has recorded it.
   virtual std::unique_ptr<Mark> mark() = 0;
+
+  // Whether a card may run a kernel beside another, as it does by default. The results have the same bits either way.
+  virtual void allow_overlap(bool /*allowed*/) {}
 
   virtual bool has_graphs() const = 0;
   // Records the calls that `work` makes, without running them. `work` has run before with the same shapes, and does

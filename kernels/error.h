@@ -27,4 +27,22 @@ class NoCard : public Error {
   using Error::Error;
 };
 
+// A loss, a gradient or a model's output is NaN or infinite.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+// A card has given a wrong answer, so nothing that it computes can be relied on.
+class CardFault : public Error {
+ public:
+  using Error::Error;
+};
+
+// It fails its check in every mode, before a job has relied on it.
+class CardRejected : public CardFault {
+ public:
+  using CardFault::CardFault;
+};
+
 }  // namespace effnet

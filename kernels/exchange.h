@@ -25,6 +25,7 @@ struct Peers {
   int rank = 0, size = 1;
   // Returns, in every process, the bytes that rank 0 gave.
   std::function<std::string(const std::string&)> broadcast;
+  double patience_seconds = 300;  // after which a peer that has not answered is an Error
 };
 
 // For a back end from open_cuda_backend(), on a card of its own. Waits for all peers. Graphs that have captured the

@@ -165,6 +165,12 @@ bool has_nvidia_card() {
   return fs::exists("/dev/nvidiactl", ignored) || fs::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored);
 }
 
+std::string nvidia_driver_release() {
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return release;
+}
+
 void* allocate_pages(size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
@@ -179,6 +185,18 @@ void release_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
 std::string program_folder() {
   std::error_code unknown;
   return fs::read_symlink("/proc/self/exe", unknown).parent_path();
+}
+
+// Each line is a range of addresses, four more fields, and the file that is mapped there.
+std::string code_file() {
+  const auto address = reinterpret_cast<uintptr_t>(&code_file);
+  std::ifstream maps("/proc/self/maps");
+  uintptr_t begin = 0, end = 0;
+  char dash = 0;
+  for (std::string rest; maps >> std::hex >> begin >> dash >> end && std::getline(maps, rest);) {
+    if (address >= begin && address < end) return rest.substr(std::min(rest.find('/'), rest.size()));
+  }
+  return {};
 }
 
 }  // namespace effnet

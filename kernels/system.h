@@ -24,6 +24,8 @@ size_t last_level_cache_bytes();
 
 // Whether the machine has an NVIDIA card, usable or not.
 bool has_nvidia_card();
+// Such as "580.65.06". Empty where the system does not tell.
+std::string nvidia_driver_release();
 
 // Zeroed pages straight from the system, huge ones where it has them. Null if there are none.
 void* allocate_pages(size_t bytes);
@@ -31,5 +33,7 @@ void release_pages(void* pages, size_t bytes);
 
 // The folder that the running program lies in. Empty where the system does not tell.
 std::string program_folder();
+// The program or the shared library that holds effnet's code. Empty where the system does not tell.
+std::string code_file();
 
 }  // namespace effnet

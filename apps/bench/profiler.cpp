@@ -305,6 +305,7 @@ class TimedBackend final : public Backend {
   std::vector<MarkedCall> take() { return std::exchange(log_.calls, {}); }
 
   std::string description() const override { return inner_.description(); }
+  std::string identity() const override { return inner_.identity(); }
   bool is_host() const override { return inner_.is_host(); }
   void* allocate(size_t size) override { return inner_.allocate(size); }
   void release(void* memory) noexcept override { inner_.release(memory); }
@@ -319,6 +320,7 @@ class TimedBackend final : public Backend {
   void synchronize() override { inner_.synchronize(); }
   std::unique_ptr<Mark> mark() override { return inner_.mark(); }
 
+  void allow_overlap(bool allowed) override { inner_.allow_overlap(allowed); }
   bool has_graphs() const override { return inner_.has_graphs(); }
   std::unique_ptr<Graph> capture(const std::function<void()>& work) override {
     auto graph = std::make_unique<TimedGraph>(log_);

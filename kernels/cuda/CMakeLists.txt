@@ -1,21 +1,21 @@
 # The toolkit's installer leaves nvcc off the PATH.
 find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
              PATH_SUFFIXES bin)
-set(usable OFF)
-if(CMAKE_CUDA_COMPILER)
-  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE version)
-  if(version MATCHES "release ([0-9]+)" AND CMAKE_MATCH_1 GREATER_EQUAL 12)
-    set(usable ON)
-  endif()
-endif()
+set(EFFNET_NVCC_FLAGS -std=c++20 --expt-relaxed-constexpr CACHE INTERNAL "What all of effnet's .cu files need")
+include(try_nvcc.cmake)
+effnet_try_nvcc(why_not ${EFFNET_NVCC_FLAGS})
+string(COMPARE EQUAL "${why_not}" "" usable)
 option(EFFNET_CUDA "Build the CUDA back end" ${usable})
 
 if(NOT EFFNET_CUDA)
+  if(CMAKE_CUDA_COMPILER AND NOT usable)
+    message(WARNING "effnet is built for the CPU alone: ${why_not}\nOnce that is mended, pass -DEFFNET_CUDA=ON.")
+  endif()
   effnet_library(cuda absent.cpp)
   target_link_libraries(effnet_cuda PUBLIC effnet_kernels)
   return()
 elseif(NOT usable)
-  message(FATAL_ERROR "EFFNET_CUDA needs nvcc from CUDA 12 or newer. Set CUDACXX to it, or pass -DEFFNET_CUDA=OFF")
+  message(FATAL_ERROR "EFFNET_CUDA is on, but ${why_not}\nMend that, or pass -DEFFNET_CUDA=OFF.")
 endif()
 
 # Each architecture takes minutes, so the default is the first card's alone. A login node or a container has no card:
@@ -41,7 +41,7 @@ function(effnet_cuda_objects target)
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include)
   # CMake before 3.25.2 does not know that nvcc has C++20, and would add -std=c++17 to turn extensions off.
   set_target_properties(${target} PROPERTIES CUDA_EXTENSIONS ON)
-  target_compile_options(${target} PRIVATE -std=c++20 --expt-relaxed-constexpr
+  target_compile_options(${target} PRIVATE $CACHE{EFFNET_NVCC_FLAGS}
                          -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
                          $<$<BOOL:${EFFNET_WERROR}>:-Werror=all-warnings>)
 endfunction()
@@ -60,30 +60,27 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
 effnet_library(cuda ${sources})
 target_sources(effnet_cuda PRIVATE $<TARGET_OBJECTS:effnet_cuda_kernels> $<TARGET_OBJECTS:effnet_cuda_plain_kernels>)
+# In an object of its own, which a program on a simulated card can then do without.
+set_source_files_properties(libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(effnet_cuda PRIVATE EFFNET_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 # The static runtime looks for the driver only when it is first called, so programs start without one.
 target_link_libraries(effnet_cuda PUBLIC effnet_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 
-# Only its headers are needed here: the library is loaded when a network first wants it.
-option(EFFNET_CUDNN "Run the convolutions of ResNets and Inception networks on cuDNN, where it is found" ON)
-find_path(CUDNN_INCLUDE_DIR cudnn_version.h HINTS ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
-find_library(CUDNN_LIBRARY cudnn HINTS ENV CUDNN_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
-if(EFFNET_CUDNN AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
-  cmake_path(GET CUDNN_LIBRARY PARENT_PATH folder)
-  target_include_directories(effnet_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-  target_compile_definitions(effnet_cuda PRIVATE EFFNET_CUDNN_LIBRARIES="${folder}")
-else()
-  message(STATUS "effnet: cuDNN is left out (EFFNET_CUDNN), so all full convolutions run on cuBLAS")
-endif()
+# effnet_nvidia_library(NAME HEADER LIBRARY LOSS): only the headers are needed here, as the library is loaded when a job
+# first wants it.
+function(effnet_nvidia_library name header library loss)
+  find_path(${name}_INCLUDE_DIR ${header} HINTS ENV ${name}_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY ${library} HINTS ENV ${name}_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+  if(EFFNET_${name} AND ${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    cmake_path(GET ${name}_LIBRARY PARENT_PATH folder)
+    target_include_directories(effnet_cuda SYSTEM PRIVATE ${${name}_INCLUDE_DIR})
+    target_compile_definitions(effnet_cuda PRIVATE EFFNET_${name} EFFNET_${name}_LIBRARIES="${folder}")
+  else()
+    message(STATUS "effnet: EFFNET_${name} is left out, so ${loss}")
+  endif()
+endfunction()
 
-# Likewise, when a job has several cards.
+option(EFFNET_CUDNN "Run the convolutions of ResNets and Inception networks on cuDNN, where it is found" ON)
+effnet_nvidia_library(CUDNN cudnn_version.h cudnn "all full convolutions run on cuBLAS")
 option(EFFNET_NCCL "Train on several GPUs, where NCCL is found" ON)
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ENV NCCL_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY nccl HINTS ENV NCCL_ROOT ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
-if(EFFNET_NCCL AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-  cmake_path(GET NCCL_LIBRARY PARENT_PATH folder)
-  target_include_directories(effnet_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-  target_compile_definitions(effnet_cuda PRIVATE EFFNET_NCCL EFFNET_NCCL_LIBRARIES="${folder}")
-else()
-  message(STATUS "effnet: NCCL is left out (EFFNET_NCCL), so one model trains on one GPU at most")
-endif()
+effnet_nvidia_library(NCCL nccl.h nccl "one model trains on one GPU at most")

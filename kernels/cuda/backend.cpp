@@ -26,6 +26,7 @@ class CudaGraph final : public Graph {
     gpu_.refuse_in_capture("replay a graph");
     if (fused_ != nullptr) fused_->finish_gradients();  // the graph overwrites the scratch memory that holds them
     check(cudaGraphLaunch(executable_, gpu_.stream.for_other_work()), "replay a graph");
+    if (gpu_.watchdog != nullptr) gpu_.watchdog->after_replay();
   }
 
  private:
@@ -78,6 +79,7 @@ class CudaBackend final : public Backend {
     }
     return text + ")";
   }
+  std::string identity() const override { return gpu_.card().identity; }
   bool is_host() const override { return false; }
 
   void* allocate(size_t bytes) override { return gpu_.allocate(bytes); }
@@ -94,6 +96,7 @@ class CudaBackend final : public Backend {
   void upload(void* to, const void* from, size_t bytes) override { uploader_.upload(to, from, bytes); }
   void download(void* to, const void* from, size_t bytes) override {
     gpu_.refuse_in_capture("download");
+    gpu_.before_waiting();
     cudaStream_t stream = gpu_.stream.for_other_work();
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "download");
     check(cudaStreamSynchronize(stream), "finish its work");
@@ -104,12 +107,14 @@ class CudaBackend final : public Backend {
   }
   void synchronize() override {
     gpu_.refuse_in_capture("wait for the card");
+    gpu_.before_waiting();
     for (Stream* stream : {&gpu_.stream, &gpu_.side}) {
       check(cudaStreamSynchronize(stream->for_other_work()), "finish its work");
     }
   }
   std::unique_ptr<Mark> mark() override { return std::make_unique<CudaMark>(gpu_); }
 
+  void allow_overlap(bool allowed) override { gpu_.overlaps = allowed; }
   bool has_graphs() const override { return true; }
 
   std::unique_ptr<Graph> capture(const std::function<void()>& work) override {

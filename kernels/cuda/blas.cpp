@@ -2,27 +2,27 @@
 
 #include <cublas_v2.h>
 
+#include "effnet/kernels/cuda/libraries.h"
 #include "effnet/kernels/error.h"
 
 namespace effnet::kernels::cuda {
 
-#define EFFNET_CUBLAS(function) reinterpret_cast<decltype(&(function))>(find_in_cublas(#function))
-
 // A new handle's math mode is what is wanted: no TF32 and no atomics.
 struct Blas::Session {
-  decltype(&cublasGetStatusString) describe = EFFNET_CUBLAS(cublasGetStatusString);
-  decltype(&cublasSgemmStridedBatched) multiply = EFFNET_CUBLAS(cublasSgemmStridedBatched);
+  decltype(&cublasGetStatusString) describe = EFFNET_NVIDIA(cublas, cublasGetStatusString);
+  decltype(&cublasSgemmStridedBatched) multiply = EFFNET_NVIDIA(cublas, cublasSgemmStridedBatched);
   // With a workspace of its own, of the size that its manual recommends, cuBLAS allocates nothing inside a graph.
   DeviceMemory workspace;
   std::unique_ptr<std::remove_pointer_t<cublasHandle_t>, decltype(&cublasDestroy_v2)> handle;
 
   explicit Session(Gpu& gpu)
-      : workspace(gpu, (gpu.card().capability >= 90 ? 32 : 4) << 20), handle(nullptr, EFFNET_CUBLAS(cublasDestroy_v2)) {
+      : workspace(gpu, (gpu.card().capability >= 90 ? 32 : 4) << 20),
+        handle(nullptr, EFFNET_NVIDIA(cublas, cublasDestroy_v2)) {
     cublasHandle_t created = nullptr;
-    require(EFFNET_CUBLAS(cublasCreate_v2)(&created));
+    require(EFFNET_NVIDIA(cublas, cublasCreate_v2)(&created));
     handle.reset(created);
-    require(EFFNET_CUBLAS(cublasSetStream_v2)(created, gpu.stream.for_other_work()));
-    require(EFFNET_CUBLAS(cublasSetWorkspace_v2)(created, workspace.as<void>(), workspace.bytes()));
+    require(EFFNET_NVIDIA(cublas, cublasSetStream_v2)(created, gpu.stream.for_other_work()));
+    require(EFFNET_NVIDIA(cublas, cublasSetWorkspace_v2)(created, workspace.as<void>(), workspace.bytes()));
   }
 
   void require(cublasStatus_t status) const {
@@ -31,9 +31,7 @@ struct Blas::Session {
   }
 };
 
-#undef EFFNET_CUBLAS
-
-Blas::Blas(Gpu& gpu) : gpu_(gpu) {}
+Blas::Blas(Gpu& gpu) : gpu_(gpu) { find_in(Nvidia::cublas, "cublasCreate_v2"); }
 Blas::~Blas() = default;
 
 // cuBLAS is column-major, so it sees every matrix transposed. It is asked for c^T = b^T a^T.

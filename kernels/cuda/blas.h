@@ -1,4 +1,4 @@
-// Matrix products in true fp32, by cuBLAS. The library is large, so it is loaded only when the first one is asked for.
+// Matrix products in true fp32, by cuBLAS. It starts, and takes its memory, when the first one is asked for.
 #pragma once
 
 #include <memory>
@@ -12,6 +12,7 @@ class Blas {
  public:
   enum class Result : uint8_t { overwrite, add };
 
+  // Throws an Error if cuBLAS is not installed, which a job would otherwise learn at its first large product.
   explicit Blas(Gpu& gpu);
   ~Blas();
 
@@ -23,8 +24,5 @@ class Blas {
   Gpu& gpu_;
   std::unique_ptr<Session> session_;
 };
-
-// A function of the library. Throws an Error if either is missing.
-void* find_in_cublas(const char* name);
 
 }  // namespace effnet::kernels::cuda

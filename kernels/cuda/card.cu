@@ -1,6 +1,7 @@
 // Finds out whether a card can be used, and if not, what to tell the user.
 #include "effnet/kernels/cuda/gpu.h"
 #include "effnet/kernels/error.h"
+#include "effnet/kernels/system.h"
 
 namespace effnet::kernels::cuda {
 namespace {
@@ -23,6 +24,15 @@ int driver_version() {
 Error driver_is_too_old() {
   return Error("the NVIDIA driver supports CUDA " + version_text(driver_version()) + ", but this build needs CUDA " +
                version_text(CUDART_VERSION) + ". Update the driver, or build again with an older CUDA Toolkit");
+}
+
+std::string identity_of(const cudaDeviceProp& properties) {
+  std::string uuid;
+  for (const char byte : properties.uuid.bytes)
+    uuid += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
+  const std::string release = nvidia_driver_release();
+  return "UUID " + uuid + ", driver " + (release.empty() ? "" : release + " ") + "for CUDA " +
+         version_text(driver_version()) + ", runtime " + version_text(CUDART_VERSION);
 }
 
 int count_cards() {
@@ -65,7 +75,9 @@ Card open_card(int ordinal) {
             .capability = 10 * properties.major + properties.minor,
             .multiprocessors = properties.multiProcessorCount,
             .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
-            .l2_bytes = properties.l2CacheSize};
+            .l2_bytes = properties.l2CacheSize,
+            .driver = driver_version(),
+            .identity = identity_of(properties)};
   if (card.capability < kOldestCapability) {
     throw Error("the " + card.name + " (sm_" + std::to_string(card.capability) +
                 ") is too old: effnet needs sm_75 (Turing) or newer. Use the CPU");

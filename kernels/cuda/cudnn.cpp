@@ -3,17 +3,16 @@
 // end's scratch memory, so it can be captured in a graph.
 #include "effnet/kernels/cuda/cudnn.h"
 
-#ifdef EFFNET_CUDNN_LIBRARIES
+#ifdef EFFNET_CUDNN
 #include <cudnn.h>
-#include <dlfcn.h>
 
 #include <array>
 #include <bit>
 #include <climits>
 #include <optional>
 
+#include "effnet/kernels/cuda/libraries.h"
 #include "effnet/kernels/error.h"
-#include "effnet/kernels/library.h"
 
 namespace effnet::kernels::cuda {
 namespace {
@@ -42,13 +41,11 @@ struct CudnnPlan {
   std::optional<CudnnAlgorithm> forward, to_input, to_weight;
 };
 
-#define EFFNET_CUDNN(function) find<decltype(&(function))>(#function)
-
 class Cudnn::Session {
  public:
-  Session(Gpu& gpu, void* library)
-      : gpu_(gpu), library_(library), handle_(make(EFFNET_CUDNN(cudnnCreate), EFFNET_CUDNN(cudnnDestroy))) {
-    require(EFFNET_CUDNN(cudnnSetStream)(handle_.get(), gpu.stream.for_other_work()));
+  explicit Session(Gpu& gpu)
+      : gpu_(gpu), handle_(make(EFFNET_NVIDIA(cudnn, cudnnCreate), EFFNET_NVIDIA(cudnn, cudnnDestroy))) {
+    require(EFFNET_NVIDIA(cudnn, cudnnSetStream)(handle_.get(), gpu.stream.for_other_work()));
   }
 
   bool convolve(const Convolve& args) {
@@ -126,27 +123,30 @@ class Cudnn::Session {
     // A new convolution descriptor has the default math: TF32 is allowed, and converting to 16 bits is not.
     CudnnPlan plan{
         describe(w.batch, w.height, w.width, w.channels), describe(w.batch, w.out_height, w.out_width, w.out_channels),
-        make(EFFNET_CUDNN(cudnnCreateFilterDescriptor), EFFNET_CUDNN(cudnnDestroyFilterDescriptor)),
-        make(EFFNET_CUDNN(cudnnCreateConvolutionDescriptor), EFFNET_CUDNN(cudnnDestroyConvolutionDescriptor))};
+        make(EFFNET_NVIDIA(cudnn, cudnnCreateFilterDescriptor), EFFNET_NVIDIA(cudnn, cudnnDestroyFilterDescriptor)),
+        make(EFFNET_NVIDIA(cudnn, cudnnCreateConvolutionDescriptor),
+             EFFNET_NVIDIA(cudnn, cudnnDestroyConvolutionDescriptor))};
     cudnnTensorDescriptor_t x = plan.x.get(), y = plan.y.get();
     cudnnFilterDescriptor_t weight = plan.weight.get();
-    require(EFFNET_CUDNN(cudnnSetFilter4dDescriptor)(weight, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, w.out_channels,
-                                                     w.channels, w.kernel_height, w.kernel_width));
-    require(EFFNET_CUDNN(cudnnSetConvolution2dDescriptor)(plan.convolution.get(), w.pad_top, w.pad_left, w.stride,
-                                                          w.stride, 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    plan.forward = choose(EFFNET_CUDNN(cudnnGetConvolutionForwardAlgorithm_v7),
-                          EFFNET_CUDNN(cudnnGetConvolutionForwardWorkspaceSize), plan, x, weight, y);
-    plan.to_input = choose(EFFNET_CUDNN(cudnnGetConvolutionBackwardDataAlgorithm_v7),
-                           EFFNET_CUDNN(cudnnGetConvolutionBackwardDataWorkspaceSize), plan, weight, y, x);
-    plan.to_weight = choose(EFFNET_CUDNN(cudnnGetConvolutionBackwardFilterAlgorithm_v7),
-                            EFFNET_CUDNN(cudnnGetConvolutionBackwardFilterWorkspaceSize), plan, x, y, weight);
+    require(EFFNET_NVIDIA(cudnn, cudnnSetFilter4dDescriptor)(
+        weight, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, w.out_channels, w.channels, w.kernel_height, w.kernel_width));
+    require(EFFNET_NVIDIA(cudnn, cudnnSetConvolution2dDescriptor)(plan.convolution.get(), w.pad_top, w.pad_left,
+                                                                  w.stride, w.stride, 1, 1, CUDNN_CROSS_CORRELATION,
+                                                                  CUDNN_DATA_FLOAT));
+    plan.forward = choose(EFFNET_NVIDIA(cudnn, cudnnGetConvolutionForwardAlgorithm_v7),
+                          EFFNET_NVIDIA(cudnn, cudnnGetConvolutionForwardWorkspaceSize), plan, x, weight, y);
+    plan.to_input = choose(EFFNET_NVIDIA(cudnn, cudnnGetConvolutionBackwardDataAlgorithm_v7),
+                           EFFNET_NVIDIA(cudnn, cudnnGetConvolutionBackwardDataWorkspaceSize), plan, weight, y, x);
+    plan.to_weight = choose(EFFNET_NVIDIA(cudnn, cudnnGetConvolutionBackwardFilterAlgorithm_v7),
+                            EFFNET_NVIDIA(cudnn, cudnnGetConvolutionBackwardFilterWorkspaceSize), plan, x, y, weight);
     return plans_.emplace(key, std::move(plan)).first->second;
   }
 
   Owned<cudnnTensorDescriptor_t> describe(int batch, int height, int width, int channels) const {
-    auto tensor = make(EFFNET_CUDNN(cudnnCreateTensorDescriptor), EFFNET_CUDNN(cudnnDestroyTensorDescriptor));
-    require(EFFNET_CUDNN(cudnnSetTensor4dDescriptor)(tensor.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, batch, channels,
-                                                     height, width));
+    auto tensor =
+        make(EFFNET_NVIDIA(cudnn, cudnnCreateTensorDescriptor), EFFNET_NVIDIA(cudnn, cudnnDestroyTensorDescriptor));
+    require(EFFNET_NVIDIA(cudnn, cudnnSetTensor4dDescriptor)(tensor.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, batch,
+                                                             channels, height, width));
     return tensor;
   }
 
@@ -157,37 +157,27 @@ class Cudnn::Session {
     return {handle, destroy};
   }
 
-  template <class Function>
-  Function find(const char* name) const {
-    if (void* function = dlsym(library_, name)) return reinterpret_cast<Function>(function);
-    throw Error(std::string("the installed cuDNN has no ") + name + ". Pass --precision fp32 to do without it");
-  }
-
   void require(cudnnStatus_t status) const {
     if (status == CUDNN_STATUS_SUCCESS) return;
-    throw Error(std::string("cuDNN failed: ") + EFFNET_CUDNN(cudnnGetErrorString)(status) +
+    throw Error(std::string("cuDNN failed: ") + EFFNET_NVIDIA(cudnn, cudnnGetErrorString)(status) +
                 ". Pass --precision fp32 to do without it");
   }
 
   using Key = std::array<int, sizeof(Window) / sizeof(int)>;
 
   Gpu& gpu_;
-  void* library_;
   Owned<cudnnHandle_t> handle_;
-  decltype(&cudnnConvolutionForward) forward_ = EFFNET_CUDNN(cudnnConvolutionForward);
-  decltype(&cudnnConvolutionBackwardData) to_input_ = EFFNET_CUDNN(cudnnConvolutionBackwardData);
-  decltype(&cudnnConvolutionBackwardFilter) to_weight_ = EFFNET_CUDNN(cudnnConvolutionBackwardFilter);
+  decltype(&cudnnConvolutionForward) forward_ = EFFNET_NVIDIA(cudnn, cudnnConvolutionForward);
+  decltype(&cudnnConvolutionBackwardData) to_input_ = EFFNET_NVIDIA(cudnn, cudnnConvolutionBackwardData);
+  decltype(&cudnnConvolutionBackwardFilter) to_weight_ = EFFNET_NVIDIA(cudnn, cudnnConvolutionBackwardFilter);
   std::map<Key, CudnnPlan> plans_;
 };
-
-#undef EFFNET_CUDNN
 
 Cudnn::Session* Cudnn::session() {
   if (looked_for_library_) return session_.get();
   gpu_.refuse_in_capture("convolve for the first time");
-  void* library = Library{"cuDNN", "libcudnn.so." + std::to_string(CUDNN_MAJOR), EFFNET_CUDNN_LIBRARIES}.open();
   gpu_.make_current();
-  if (library != nullptr) session_ = std::make_unique<Session>(gpu_, library);
+  if (is_installed(Nvidia::cudnn)) session_ = std::make_unique<Session>(gpu_);
   looked_for_library_ = true;
   return session_.get();
 }

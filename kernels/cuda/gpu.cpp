@@ -18,8 +18,7 @@ void check(cudaError_t status, const char* action) {
 
 // ---- Streams and events
 
-Stream::Stream(Gpu& gpu, Priority priority)
-    : gpu_(gpu), overlaps_(priority == Priority::high && gpu.card().architecture >= 90) {
+Stream::Stream(Gpu& gpu, Priority priority) : gpu_(gpu), priority_(priority) {
   int lowest = 0, highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "create a stream");
   check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, priority == Priority::high ? highest : lowest),
@@ -38,7 +37,7 @@ void Stream::prepare(const void* kernel, cudaLaunchConfig_t& config) {
   constexpr size_t kWithoutAsking = 48 << 10;
   gpu_.make_current();
   if (config.dynamicSmemBytes > kWithoutAsking) gpu_.allow_all_shared_memory(kernel);
-  if (std::exchange(follows_kernel_, true) && overlaps_) {
+  if (std::exchange(follows_kernel_, true) && priority_ == Priority::high && gpu_.kernels_start_early()) {
     config.attrs->id = cudaLaunchAttributeProgrammaticStreamSerialization;
     config.attrs->val.programmaticStreamSerializationAllowed = 1;
     config.numAttrs = 1;
@@ -120,8 +119,14 @@ Gpu::Gpu(int ordinal)
 
 void Gpu::make_current() const { check(cudaSetDevice(ordinal_), "select the card"); }
 
+// Graphs have had edges for such launches since CUDA 12.3.
+bool Gpu::kernels_start_early() const {
+  return overlaps && card_.architecture >= 90 && (!capturing_ || std::min(card_.driver, CUDART_VERSION) >= 12030);
+}
+
 void* Gpu::allocate(size_t bytes) {
   make_current();
+  before_waiting();
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
@@ -141,13 +146,22 @@ void Gpu::release(void* memory) noexcept {
     released_in_capture_.push_back(memory);
     return;
   }
-  wait_quietly();
-  cudaFree(memory);
+  if (wait_quietly()) cudaFree(memory);
 }
 
-void Gpu::wait_quietly() const noexcept {
+void Gpu::before_waiting() const {
+  if (watchdog != nullptr && !capturing_) watchdog->wait_for_work();
+}
+
+bool Gpu::wait_quietly() const noexcept {
   cudaSetDevice(ordinal_);
+  try {
+    before_waiting();
+  } catch (const Error&) {
+    return false;
+  }
   cudaDeviceSynchronize();
+  return true;
 }
 
 void Gpu::refuse_in_capture(const char* action) const {

@@ -25,6 +25,8 @@ struct Card {
   int multiprocessors = 0;
   int shared_bytes = 0;  // the most that one block may use
   int l2_bytes = 0;
+  int driver = 0;        // the newest CUDA that the driver supports: 12030 for 12.3
+  std::string identity;  // of this very card, and its driver
 };
 
 // Makes the card the current one. Throws an Error that says why it cannot be used.
@@ -60,7 +62,8 @@ class Stream {
 
   Gpu& gpu_;
   cudaStream_t stream_ = nullptr;
-  bool overlaps_, follows_kernel_ = false;
+  Priority priority_;
+  bool follows_kernel_ = false;
 };
 
 // A point in one stream for which another, or the host, can wait. In a captured graph it becomes an edge, so an event
@@ -156,6 +159,17 @@ class Scratch {
   std::vector<DeviceMemory> outgrown_, kept_;
 };
 
+// Work that waits for other cards may never end. While there is such work, the host blocks only after a watchdog has
+// seen it end.
+class Watchdog {
+ public:
+  virtual ~Watchdog() = default;
+  // Both throw an Error if the work has failed or is overdue.
+  virtual void wait_for_work() = 0;
+  // Keeps the host so close behind the card that no launch blocks on a full queue.
+  virtual void after_replay() = 0;
+};
+
 class Gpu {
   // Declared first, as the members below use them until they are destroyed.
   int ordinal_;
@@ -171,6 +185,10 @@ class Gpu {
   Stream stream, side;
   // For work on the main stream. Each call to the back end may reset it.
   Scratch scratch;
+
+  // Without it kernels run strictly one after another: none starts early, and the side stream stays idle.
+  bool overlaps = true;
+  Watchdog* watchdog = nullptr;
 
   const Card& card() const { return card_; }
 
@@ -200,8 +218,11 @@ class Gpu {
   // Throws during a capture, for an action that a graph cannot hold.
   void refuse_in_capture(const char* action) const;
 
-  // For destructors: waits for all work. A kernel's failure is left for the next call that can throw.
-  void wait_quietly() const noexcept;
+  // Comes before any call that may block until the card has done its work.
+  void before_waiting() const;
+  // For destructors: waits for all work, or returns false if that is stuck. A kernel's failure is left for the next
+  // call that can throw.
+  bool wait_quietly() const noexcept;
 
   // The runtime keeps a current card for each thread.
   void make_current() const;
@@ -210,6 +231,7 @@ class Gpu {
   friend class Stream;
   friend class DeviceMemory;
   friend class Shelf;
+  bool kernels_start_early() const;
   int resident_blocks(const void* kernel, int threads, int shared_bytes);
   void allow_all_shared_memory(const void* kernel);
 

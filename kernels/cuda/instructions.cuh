@@ -1,5 +1,5 @@
 // Every special instruction that the kernels use, behind one small wrapper each. Kernels include hardware.cuh.
-// The host shim (tests/shim) replaces this header with one that spells out what each instruction does.
+// The host shim (tests/simulator/shim) replaces this header with one for the host compiler.
 #pragma once
 
 #include <type_traits>
@@ -183,6 +183,7 @@ EFFNET_DEVICE void store_matrices_transposed(SharedAddress row, const Fragment& 
                : "memory");
 #else
   const int lane = threadIdx.x % kWarpLanes;
+  __syncwarp();  // unlike stmatrix, these stores need not wait for other lanes to have read the same place
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const SharedAddress address = shuffle(row, 8 * i + lane / 4) + 4 * (lane % 4);

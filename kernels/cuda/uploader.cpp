@@ -24,7 +24,10 @@ Uploader::~Uploader() { gpu_.wait_quietly(); }
 
 void Uploader::start_segment() {
   if (!ring_.empty()) ring_.back().read.record(gpu_.stream);
-  if (ring_.size() == kMaxSegments) ring_.front().read.wait();
+  if (ring_.size() == kMaxSegments) {
+    gpu_.before_waiting();
+    ring_.front().read.wait();
+  }
   if (!ring_.empty() && ring_.front().read.has_passed()) {
     ring_.splice(ring_.end(), ring_, ring_.begin());
   } else {

@@ -10,11 +10,7 @@
 namespace effnet::bench {
 namespace {
 
-kernels::Library cublas_file() {
-  return {"cuBLAS", "libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR), EFFNET_TOOLKIT_LIBRARIES};
-}
-
-#define EFFNET_LT(function) EFFNET_LOADED(cublas_file(), function)
+#define EFFNET_LT(function) EFFNET_LOADED(cublas_lt, function)
 
 void check_cublas(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;

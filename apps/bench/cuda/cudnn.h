@@ -7,13 +7,9 @@
 #include "effnet/apps/bench/cuda/loaded.h"
 #include "effnet/apps/bench/rivals.h"
 
-#define EFFNET_DNN(function) EFFNET_LOADED(::effnet::bench::cudnn_file(), function)
+#define EFFNET_DNN(function) EFFNET_LOADED(cudnn, function)
 
 namespace effnet::bench {
-
-inline kernels::Library cudnn_file() {
-  return {"cuDNN", "libcudnn.so." + std::to_string(CUDNN_MAJOR), EFFNET_CUDNN_LIBRARIES};
-}
 
 void check_cudnn(cudnnStatus_t status, const char* action);
 

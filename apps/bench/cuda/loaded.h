@@ -6,14 +6,15 @@
 
 #include "effnet/kernels/cuda/backend.h"
 #include "effnet/kernels/cuda/gpu.h"
-#include "effnet/kernels/library.h"
+#include "effnet/kernels/cuda/libraries.h"
+#include "effnet/kernels/error.h"
 #include "effnet/tensor/device.h"
 
 // The library's function of this name, looked up once.
-#define EFFNET_LOADED(library, function)                                                          \
-  [] {                                                                                            \
-    static const auto found = reinterpret_cast<decltype(&(function))>((library).find(#function)); \
-    return found;                                                                                 \
+#define EFFNET_LOADED(library, function)                        \
+  [] {                                                          \
+    static const auto found = EFFNET_NVIDIA(library, function); \
+    return found;                                               \
   }()
 
 namespace effnet::bench {

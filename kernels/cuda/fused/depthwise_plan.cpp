@@ -14,8 +14,8 @@ DepthwiseVariant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::
   });
   if (variants.empty()) throw Error("the fused depthwise kernels take 3 x 3 and 5 x 5 filters at stride 1 or 2");
 
-  constexpr int64_t kLargeBytes = 128 << 20;
-  const bool is_large = w.input().size() * int{size_of(DType::bf16)} > kLargeBytes;
+  // On an H100, with 50 MB of L2, the variants for large tensors win from about 128 MB.
+  const bool is_large = w.input().size() * int{size_of(DType::bf16)} > int64_t{gpu.card().l2_bytes} * 128 / 50;
   const auto strips = [&](int columns) { return ceil_div(std::max(w.width, w.out_width), columns); };
   return choose_variant(gpu, variants, [&](const DepthwiseVariant& variant) {
     switch (variant.suits) {

@@ -38,11 +38,15 @@ void SideWork::join_other_turn() {
 void SideWork::start() {
   if (waiting_.size() == 0) return;
   const Waiting work = std::exchange(waiting_, {});
-  fork_.record(gpu_.stream);
-  fork_.hold_back(gpu_.side);
-  work.launch(gpu_.side);
-  turns_[turn_].done.record(gpu_.side);
-  turns_[turn_].is_busy = true;
+  if (gpu_.overlaps) {
+    fork_.record(gpu_.stream);
+    fork_.hold_back(gpu_.side);
+    work.launch(gpu_.side);
+    turns_[turn_].done.record(gpu_.side);
+    turns_[turn_].is_busy = true;
+  } else {
+    work.launch(gpu_.stream);
+  }
 
   join_other_turn();
   turn_ = 1 - turn_;

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kThreads) softmax_rows(const float* x, float* 
 }
 
 // Every warp adds up the rows' weights for itself, which is cheaper than one more launch.
-__global__ void __launch_bounds__(kThreads) loss_rows(Loss args, int warps, float* warp_losses) {
+__global__ void __launch_bounds__(kThreads, 1) loss_rows(Loss args, int warps, float* warp_losses) {
   const int warp = static_cast<int>(begin_each() / kWarpLanes);
   if (warp >= warps) return;
   float weight = 0, loss = 0;

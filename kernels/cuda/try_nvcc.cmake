@@ -1,0 +1,40 @@
+# effnet_try_nvcc(RESULT FLAG...): sets RESULT to the reason why CMAKE_CUDA_COMPILER cannot compile effnet, or to nothing.
+#
+# A toolkit works only with the host compilers that came before it, and enable_language() would end the configuration
+# over that. The trial includes those standard headers on which such pairs are known to fail.
+function(effnet_try_nvcc result)
+  set(${result} "" PARENT_SCOPE)
+  set(nvcc ${CMAKE_CUDA_COMPILER})
+  if(NOT nvcc)
+    set(${result} "nvcc was not found. Install the CUDA Toolkit, or set CUDACXX to its nvcc." PARENT_SCOPE)
+    return()
+  endif()
+  execute_process(COMMAND ${nvcc} --version OUTPUT_VARIABLE version)
+  if(NOT version MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
+    set(${result} "${nvcc} is not from CUDA 12 or newer. Set CUDACXX to one that is." PARENT_SCOPE)
+    return()
+  endif()
+
+  separate_arguments(flags NATIVE_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
+  if(CMAKE_CUDA_HOST_COMPILER)
+    list(APPEND flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+  elseif(DEFINED ENV{CUDAHOSTCXX})
+    list(APPEND flags -ccbin $ENV{CUDAHOSTCXX})
+  endif()
+  string(MD5 setting "${version} ${flags} ${CMAKE_CXX_COMPILER_VERSION}")
+  if(setting STREQUAL EFFNET_NVCC_WORKED_WITH)
+    return()
+  endif()
+  set(trial ${CMAKE_CURRENT_BINARY_DIR}/try_nvcc)
+  file(WRITE ${trial}.cu "#include <bit>\n#include <cmath>\n#include <functional>\n#include <map>\n#include <string>\n"
+                         "__global__ void kernel(float* x) { *x = std::sqrt(*x); }\n")
+  execute_process(COMMAND ${nvcc} ${ARGN} ${flags} -c ${trial}.cu -o ${trial}.o RESULT_VARIABLE failed
+                  OUTPUT_VARIABLE said ERROR_VARIABLE said)
+  if(NOT failed)
+    set(EFFNET_NVCC_WORKED_WITH ${setting} CACHE INTERNAL "The setting in which nvcc last compiled")
+    return()
+  endif()
+  string(SUBSTRING "${said}" 0 600 said)
+  set(advice "Set CUDAHOSTCXX to a g++ that it supports, or install a newer toolkit")
+  set(${result} "${nvcc} cannot compile a small program. ${advice}. It said:\n  ${said}" PARENT_SCOPE)
+endfunction()

@@ -48,7 +48,8 @@ class Loader {
   int example_count() const { return starts_.back(); }  // in an epoch, repeats included
   int batch_count() const { return static_cast<int>(starts_.size()) - 1; }
   int batch_size(int batch) const { return starts_[batch + 1] - starts_[batch]; }  // over all parts
-  int part_example_count() const;                                                  // in an epoch
+  int part_size(int batch) const { return rows_of_part(batch).count; }
+  int part_example_count() const;  // in an epoch
 
   // Uploads a batch's transforms and labels, and its pixels unless the cache is on the device, to fixed addresses.
   void stage(int epoch, int batch);

@@ -1,6 +1,7 @@
 #include "effnet/tensor/allocator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "effnet/kernels/error.h"
 
@@ -25,11 +26,15 @@ Allocator::Segment& Allocator::add_segment(size_t piece_bytes, bool for_small_pi
       std::min({2 * std::max(reserved_, needed), kLargestSpareSegment, backend_.available_bytes() / 8});
   MemoryRange memory{nullptr,
                      for_small_pieces ? needed : std::max(needed, spare / kSmallestSegment * kSmallestSegment)};
-  try {
-    memory.begin = static_cast<char*>(backend_.allocate(memory.bytes));
-  } catch (const OutOfMemory&) {
-    release_unused_segments();
-    memory = {static_cast<char*>(backend_.allocate(needed)), needed};
+  while (memory.begin == nullptr) {
+    try {
+      memory.begin = static_cast<char*>(backend_.allocate(memory.bytes));
+    } catch (const OutOfMemory&) {
+      if (std::exchange(memory.bytes, needed) > needed) continue;
+      const size_t before = reserved_;
+      release_unused_segments();
+      if (reserved_ == before) throw;
+    }
   }
   reserved_ += memory.bytes;
   return segments_.emplace_back(Segment{memory, for_small_pieces, {{memory.begin, memory.bytes}}});

@@ -34,7 +34,10 @@ Device Device::cpu(const std::string& instruction_set) {
 Device Device::reference() { return Device(context_named("reference", kernels::open_reference_backend)); }
 
 Device Device::cuda(int ordinal) {
-  return Device(context_named(fmt::format("cuda:{}", ordinal), [&] { return kernels::open_cuda_backend(ordinal); }));
+  DeviceContext& context =
+      context_named(fmt::format("cuda:{}", ordinal), [&] { return kernels::open_cuda_backend(ordinal); });
+  if (!context.rejection.empty()) throw CardFault(context.rejection);
+  return Device(context);
 }
 
 Device Device::best(std::string* why_not_cuda) {
@@ -49,9 +52,16 @@ Device Device::best(std::string* why_not_cuda) {
 const std::string& Device::name() const { return context_->name; }
 std::string Device::description() const { return backend().description(); }
 bool Device::is_host() const { return backend().is_host(); }
-bool Device::fuses() const { return context_->fuses; }
+DeviceMode Device::mode() const { return context_->mode; }
 kernels::Backend& Device::backend() const { return *context_->backend; }
 kernels::PlainKernels& Device::kernels() const { return backend().plain(); }
+
+void Device::set_mode(const DeviceMode& mode) const {
+  context_->mode = mode;
+  backend().allow_overlap(mode.overlaps);
+}
+
+void Device::reject(const std::string& reason) const { context_->rejection = reason; }
 
 void Device::synchronize() const {
   context_->require_host_access("wait for the device");
@@ -81,8 +91,8 @@ void Device::seed(uint64_t seed) const {
 kernels::Draw Device::draw() const { return {context_->device_random, context_->draws++ - context_->random.offset}; }
 
 Fusion::Fusion(Device device, bool enabled)
-    : device_(device), before_(std::exchange(device.context().fuses, enabled)) {}
+    : device_(device), before_(std::exchange(device.context().mode.fuses, enabled)) {}
 
-Fusion::~Fusion() { device_.context().fuses = before_; }
+Fusion::~Fusion() { device_.context().mode.fuses = before_; }
 
 }  // namespace effnet

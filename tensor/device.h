@@ -21,6 +21,18 @@ struct MemoryUse {
   size_t reserved = 0;          // taken from the system, the back end's scratch memory included
 };
 
+// How a device works. Turning any of these off makes a GPU slower, and leaves it less that could go wrong.
+struct DeviceMode {
+  // Layers use their fused kernels. Otherwise their twins run, made of plain ops.
+  // On a GPU this is also the choice between 16-bit and fp32 activations.
+  bool fuses = true;
+  bool graphs = true;    // StepGraphs replays graphs
+  bool overlaps = true;  // a kernel may run beside another
+  bool checks = true;    // jobs compare a card with the CPU before they rely on it
+
+  bool operator==(const DeviceMode&) const = default;
+};
+
 class Device {
  public:
   static Device cpu();
@@ -49,9 +61,11 @@ class Device {
   // A fresh stream of random numbers, for a kernel.
   kernels::Draw draw() const;
 
-  // Whether layers use their fused kernels, as they do by default. Otherwise their twins run, made of plain ops.
-  // On a GPU this is also the choice between 16-bit and fp32 activations.
-  bool fuses() const;
+  DeviceMode mode() const;
+  void set_mode(const DeviceMode& mode) const;
+  bool fuses() const { return mode().fuses; }
+  // From now on cuda() refuses this card with this reason, and best() is the CPU.
+  void reject(const std::string& reason) const;
 
   kernels::Backend& backend() const;
   kernels::PlainKernels& kernels() const;
@@ -63,7 +77,20 @@ class Device {
   DeviceContext* context_;
 };
 
-// Sets Device::fuses() until the end of the scope.
+// Sets Device::mode() until the end of the scope.
+class ScopedMode {
+ public:
+  ScopedMode(Device device, const DeviceMode& mode) : device_(device), before_(device.mode()) { device.set_mode(mode); }
+  ~ScopedMode() { device_.set_mode(before_); }
+  ScopedMode(const ScopedMode&) = delete;
+  ScopedMode& operator=(const ScopedMode&) = delete;
+
+ private:
+  Device device_;
+  DeviceMode before_;
+};
+
+// The same for Device::fuses() alone.
 class Fusion {
  public:
   Fusion(Device device, bool enabled);

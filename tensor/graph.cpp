@@ -57,14 +57,22 @@ class StepGraphs::Recording {
            });
   }
 
-  void replay(const std::function<void()>& step, const Vote& in_any_process) {
+  // Returns false, having run nothing, if there was no memory for a capture.
+  bool replay(const std::function<void()>& step, const Vote& in_any_process) {
     context_.publish_random_state(context_.random.key);
-    if (in_any_process(!graph_ || !temporaries_are_free())) capture(step);
+    if (in_any_process(!graph_ || !temporaries_are_free()) && in_any_process(!capture(step))) {
+      // Copies of these, such as the weights in 16 bits, count as refreshed by kernels that will now never run.
+      for (const auto& [address, use] : trace_.outside) {
+        if (const auto storage = use.storage.lock()) storage->write();
+      }
+      return false;
+    }
     graph_->replay();
     context_.draws += draws_;
     for (const auto& [address, use] : trace_.outside) {
       if (const auto storage = use.storage.lock(); storage && use.written) storage->write();
     }
+    return true;
   }
 
  private:
@@ -73,18 +81,25 @@ class StepGraphs::Recording {
                        [&](MemoryRange range) { return context_.allocator.is_free(range); });
   }
 
-  void capture(const std::function<void()>& step) {
+  // A card can free nothing during a capture, so a step may find no room there and yet fit when it is simply run.
+  bool capture(const std::function<void()>& step) {
     graph_.reset();
     const Tracing tracing(context_, trace_, true);
-    auto graph = context_.backend->capture(step);
+    std::unique_ptr<kernels::Graph> graph;
+    try {
+      graph = context_.backend->capture(step);
+    } catch (const OutOfMemory&) {
+    }
     draws_ = context_.draws - context_.random.offset;
     context_.draws = context_.random.offset;  // nothing has run yet
+    if (!graph) return false;
     trace_.temporaries = joined(std::move(trace_.temporaries));
     if (!temporaries_are_free()) {
       throw Error(
           "a captured step kept a tensor that it made. Copy results into a tensor that was made before the step");
     }
     graph_ = std::move(graph);
+    return true;
   }
 
   DeviceContext& context_;
@@ -98,11 +113,11 @@ StepGraphs::StepGraphs(Device device, Vote in_any_process)
 StepGraphs::~StepGraphs() = default;
 
 void StepGraphs::run(Key key, const std::function<void()>& step) {
-  if (!device_.backend().has_graphs()) return step();
-  key.insert(key.end(), {device_.fuses() ? 1 : 0, grad_enabled() ? 1 : 0});
+  const DeviceMode mode = device_.mode();
+  if (!mode.graphs || !device_.backend().has_graphs()) return step();
+  key.insert(key.end(), {mode.fuses ? 1 : 0, mode.overlaps ? 1 : 0, grad_enabled() ? 1 : 0});
   std::unique_ptr<Recording>& recording = recordings_[key];
-  if (!in_any_process_(!recording || !recording->inputs_unchanged())) {
-    recording->replay(step, in_any_process_);
+  if (!in_any_process_(!recording || !recording->inputs_unchanged()) && recording->replay(step, in_any_process_)) {
     ++replays_;
   } else {
     recording = std::make_unique<Recording>(device_.context(), step);

@@ -13,7 +13,7 @@
 //
 // A graph uses the same memory as other work, between whose tensors it has to fit. It is captured again by itself when
 // that memory is taken, when a tensor it uses is gone or has moved, or when weights that it has folded have changed.
-// On a device without graphs, run() just calls the function.
+// On a device without graphs, or whose mode has none, run() just calls the function.
 #pragma once
 
 #include <cstdint>

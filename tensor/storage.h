@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "effnet/tensor/allocator.h"
+#include "effnet/tensor/device.h"
 
 namespace effnet {
 
@@ -37,7 +38,8 @@ struct DeviceContext {
   std::string name;
   std::unique_ptr<kernels::Backend> backend;
   Allocator allocator;
-  bool fuses = true;
+  DeviceMode mode;
+  std::string rejection;  // why it must not be used; empty if it may
 
   uint64_t clock = 0;     // ticks when storage is made or written
   uint64_t bindings = 0;  // counts the times that a tensor has moved to other storage

@@ -31,7 +31,7 @@ struct BenchStep {
     add_seconds(app, seconds, "How long to time, after the warm-up [3]");
     app.add_flag("--profile", profile, "Also break the step down by pass and by layer");
     flags.add(app, {"model", "width", "depth", "size", "batch_size", "optimizer", "freeze_backbone", "device",
-                    "precision", "fuse", "threads"});
+                    "precision", "fuse", "graphs", "overlap", "threads"});
   }
 
   void run(Console& console) const {

@@ -40,6 +40,7 @@ void add_export(CLI::App& app, Console& console);
 void add_explain(CLI::App& app, Console& console);
 void add_recipe(CLI::App& app, Console& console);
 void add_bench(CLI::App& app, Console& console);
+void add_check(CLI::App& app, Console& console);
 void add_demo(CLI::App& app, Console& console);
 void add_fetch(CLI::App& app, Console& console);
 void add_completion(CLI::App& app, Console& console);

@@ -4,7 +4,7 @@
 #include "effnet/apps/study/explain/journey_page.h"
 #include "effnet/apps/study/explain/subject.h"
 #include "effnet/apps/study/explain/summary.h"
-#include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/machine.h"
 
 namespace effnet::cli {
 namespace {
@@ -27,7 +27,7 @@ struct Explain {
     app.add_option("--batch-size", batch_size, "Of the timings [1; 2 for training; 32 on a GPU]")
         ->check(CLI::Range(1, 4096));
     app.add_flag("--time,!--no-time", timed, "Time each layer [true]");
-    flags.add(app, {"width", "depth", "size", "model", "device", "threads"});
+    flags.add(app, {"width", "depth", "size", "model", "device", "check", "threads"});
   }
 
   std::filesystem::path page_path(std::optional<UnusedPath>& unused) const {
@@ -44,8 +44,12 @@ struct Explain {
     const std::filesystem::path page = follows_image ? page_path(unused) : "";
     const Image image = follows_image ? read_image(image_file) : Image();
     const Recipe recipe = flags.recipe();
-    const Machine machine(recipe, console);
+    on_machine(recipe, console, {}, [&](const Machine& machine) { explain_on(machine, recipe, image, page, console); });
+  }
 
+  void explain_on(const Machine& machine, const Recipe& recipe, const Image& image, const std::filesystem::path& page,
+                  Console& console) const {
+    const bool follows_image = !image_file.empty();
     const explain::Subject subject =
         explain::open_subject({source, phi, follows_image, recipe}, machine.device(), console);
     const explain::Survey survey =

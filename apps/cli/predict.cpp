@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "effnet/apps/cli/commands.h"
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/prediction.h"
-#include "effnet/apps/study/settings.h"
 
 namespace effnet::cli {
 namespace {
@@ -14,8 +14,11 @@ namespace {
 // Prints each prediction as it comes, as a line or as an item of a JSON list.
 class PredictionPrinter {
  public:
-  PredictionPrinter(Console& console, const std::vector<std::string>& classes, const Threshold& threshold, int top)
-      : console_(console), classes_(classes), threshold_(threshold), top_(std::min<size_t>(top, classes.size())) {}
+  PredictionPrinter(Console& console, const ImageClassifier& model, int top)
+      : console_(console),
+        classes_(model.classes()),
+        threshold_(model.threshold),
+        top_(std::min<size_t>(top, classes_.size())) {}
 
   void print(const Prediction& prediction, const std::string& heat_map) {
     console_.print(console_.json ? (std::exchange(begun_, true) ? ",\n  " : "[\n  ") + as_item(prediction, heat_map)
@@ -60,8 +63,8 @@ class PredictionPrinter {
   }
 
   Console& console_;
-  const std::vector<std::string>& classes_;
-  const Threshold& threshold_;
+  std::vector<std::string> classes_;
+  Threshold threshold_;
   size_t top_;
   bool begun_ = false;
 };
@@ -78,41 +81,43 @@ struct Predict {
     app.add_option("--heatmaps", heat_maps, "Write each image's Grad-CAM overlay there, as NAME.heatmap.png")
         ->type_name("FOLDER");
     app.add_option("--top", top, "How many classes a line shows [3]")->check(CLI::PositiveNumber);
-    flags.add(app, {"model", "skip_unreadable", "device", "precision", "fuse", "threads"});
+    flags.add(app,
+              {"model", "skip_unreadable", "device", "precision", "fuse", "graphs", "overlap", "check", "threads"});
   }
 
   void run(Console& console) const {
     const Recipe recipe = flags.recipe();
-    const Machine machine(recipe, console);
-    const std::unique_ptr<ImageClassifier> model = stored_classifier(source, recipe, machine.device(), console);
     const std::vector<std::string> paths =
         list_images(std::vector<std::filesystem::path>(images.begin(), images.end()));
-    if (!heat_maps.empty() && !model->has_heat_maps()) {
-      throw UsageError(fmt::format("--heatmaps needs a network, and {} is {}", source, model->name()));
-    }
-    if (!heat_maps.empty()) std::filesystem::create_directories(heat_maps);
-
-    PredictionPrinter printer(console, model->classes(), model->threshold, top);
+    std::optional<PredictionPrinter> printer;
     HeatMapNames names(heat_maps);
     const auto heat_map_file = [&](const Prediction& prediction) {
       return heat_maps.empty() || !prediction.error.empty() ? "" : names.claim(prediction.path);
     };
     std::string errors;
-    int64_t done = 0;
-    predict_batches(*model, machine.device(), paths, [&](std::span<const Prediction> batch) {
-      std::vector<std::string> files(batch.size());
-      std::ranges::transform(batch, files.begin(), heat_map_file);
-      if (!heat_maps.empty()) write_heat_maps(*model, batch, files);
-      for (size_t i = 0; i < batch.size(); ++i) {
-        if (batch[i].error.empty() || recipe.skip_unreadable) {
-          printer.print(batch[i], files[i]);
-        } else {
-          errors += batch[i].error + "\n";
-        }
+    int64_t done = 0;  // where the CPU takes over from a card that is rejected
+    on_machine(recipe, console, {}, [&](const Machine& machine) {
+      const std::unique_ptr<ImageClassifier> model = stored_classifier(source, recipe, machine.device(), console);
+      if (!heat_maps.empty() && !model->has_heat_maps()) {
+        throw UsageError(fmt::format("--heatmaps needs a network, and {} is {}", source, model->name()));
       }
-      console.progress({"predicting", "images"}, done += std::ssize(batch), std::ssize(paths));
+      if (!heat_maps.empty()) std::filesystem::create_directories(heat_maps);
+      if (!printer) printer.emplace(console, *model, top);
+      predict_batches(*model, machine.device(), std::span(paths).subspan(done), [&](std::span<const Prediction> batch) {
+        std::vector<std::string> files(batch.size());
+        std::ranges::transform(batch, files.begin(), heat_map_file);
+        if (!heat_maps.empty()) write_heat_maps(*model, batch, files);
+        for (size_t i = 0; i < batch.size(); ++i) {
+          if (batch[i].error.empty() || recipe.skip_unreadable) {
+            printer->print(batch[i], files[i]);
+          } else {
+            errors += batch[i].error + "\n";
+          }
+        }
+        console.progress({"predicting", "images"}, done += std::ssize(batch), std::ssize(paths));
+      });
     });
-    printer.finish();
+    if (printer) printer->finish();
     if (!errors.empty()) throw Error(errors + "Mend or remove what cannot be read, or pass --skip-unreadable");
   }
 };

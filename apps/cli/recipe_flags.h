@@ -21,6 +21,7 @@ class RecipeFlags {
   void add_classical(CLI::App& command);
   void add(CLI::App& command, const std::vector<std::string_view>& names);
   void add(CLI::App& command, KeyGroup group);
+  void add_recipe_option(CLI::App& command);
 
   // `base`, then what --recipe sets, then the flags.
   Recipe recipe(Recipe base = {}) const;
@@ -28,7 +29,6 @@ class RecipeFlags {
 
  private:
   void add(CLI::App& command, const RecipeKey& key);
-  void add_recipe_option(CLI::App& command);
 
   std::string recipe_;
   std::map<const RecipeKey*, std::string> given_;

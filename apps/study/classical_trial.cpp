@@ -36,7 +36,8 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   const Recipe& recipe = plan.recipe;
   read_data(plan);
   const auto settings = [&] {
-    return feature_settings(recipe) + (has_random_weights(recipe, *extractor_) ? std::to_string(recipe.seed) : "");
+    return feature_settings(recipe) + machine.device().name() +
+           (has_random_weights(recipe, *extractor_) ? std::to_string(recipe.seed) : "");
   };
   if (!extractor_ || feature_settings_ != settings()) {
     extractor_ = FeatureExtractor::for_recipe(recipe, machine.device(), monitor_);

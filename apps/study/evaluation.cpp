@@ -5,19 +5,17 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/labelled_images.h"
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/sources.h"
 
 namespace effnet {
+namespace {
 
-report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
+report::Report evaluate_on(const Machine& machine, const Evaluation& evaluation, Monitor& monitor) {
   const Recipe& recipe = evaluation.recipe;
   const std::filesystem::path& out = evaluation.out;
-  if (std::filesystem::exists(out) && !(std::filesystem::is_directory(out) && std::filesystem::is_empty(out))) {
-    throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", out.string()));
-  }
-  const Machine machine(recipe, monitor);
   const std::unique_ptr<ImageClassifier> model = stored_classifier(evaluation.model, recipe, machine.device(), monitor);
   const Threshold& threshold = model->threshold;
   const std::optional<Seen> seen = seen_by(evaluation.model);
@@ -62,6 +60,17 @@ report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
     report.save(out);
   }
   return report;
+}
+
+}  // namespace
+
+report::Report run_evaluation(const Evaluation& evaluation, Monitor& monitor) {
+  const std::filesystem::path& out = evaluation.out;
+  if (std::filesystem::exists(out) && !(std::filesystem::is_directory(out) && std::filesystem::is_empty(out))) {
+    throw Error(fmt::format("{} is not empty. --out takes a new or empty folder", out.string()));
+  }
+  return on_machine(evaluation.recipe, monitor, {},
+                    [&](const Machine& machine) { return evaluate_on(machine, evaluation, monitor); });
 }
 
 void list_unreadable(report::Report& report, const std::vector<UnreadableFile>& files) {

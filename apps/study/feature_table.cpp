@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/features.h"
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/sources.h"
 #include "effnet/data/csv.h"
@@ -73,15 +74,16 @@ metrics::Json FeatureTable::json() const {
 }
 
 FeatureTable compute_features(const std::filesystem::path& data, const Recipe& recipe, Monitor& monitor) {
-  const Machine machine(recipe, monitor);
-  LabelledImages images(read_source(data, recipe));
-  const std::shared_ptr<FeatureExtractor> extractor = FeatureExtractor::for_recipe(recipe, machine.device(), monitor);
-  images.decode(extractor->preprocessing(), cache_options(recipe, machine.device(), monitor));
-  for (const std::string& note : images.set().notes) monitor.note(note);
-  for (const UnreadableFile& file : images.set().unreadable)
-    monitor.note(fmt::format("Skipped {}: {}.", file.path, file.reason));
-  return {images.set(), extractor->column_names(),
-          extractor->of_set(images, monitor.reporter({"features", "images"})).features};
+  return on_machine(recipe, monitor, {}, [&](const Machine& machine) -> FeatureTable {
+    LabelledImages images(read_source(data, recipe));
+    const std::shared_ptr<FeatureExtractor> extractor = FeatureExtractor::for_recipe(recipe, machine.device(), monitor);
+    images.decode(extractor->preprocessing(), cache_options(recipe, machine.device(), monitor));
+    for (const std::string& note : images.set().notes) monitor.note(note);
+    for (const UnreadableFile& file : images.set().unreadable)
+      monitor.note(fmt::format("Skipped {}: {}.", file.path, file.reason));
+    return {images.set(), extractor->column_names(),
+            extractor->of_set(images, monitor.reporter({"features", "images"})).features};
+  });
 }
 
 }  // namespace effnet

@@ -38,17 +38,10 @@ class FeatureExtractor {
   const Table& of_set(const LabelledImages& images, const Progress& progress);
 
  private:
-  struct Pooler {
-    Pooler(Classifier& network, Device device);
-
-    Lambda pooled;
-    Predictor predictor;
-  };
-
   std::vector<Source> sources_;
   Preprocessing preprocessing_;
   Device device_;
-  std::vector<std::unique_ptr<Pooler>> poolers_;  // one a source; null for the HSV statistics
+  std::vector<std::unique_ptr<Predictor>> predictors_;  // one a source; null for the HSV statistics
   std::map<const LabelledImages*, Table> tables_;
 };
 

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "effnet/apps/study/balance.h"
+#include "effnet/apps/study/card_trust.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/apps/study/replicas.h"
+#include "effnet/apps/study/second_opinion.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/snapshot.h"
 #include "effnet/apps/study/stopwatch.h"
@@ -37,7 +40,7 @@ class Fitting {
         device_(data.cache.device()),
         loader_(data.cache, data.train, model.preprocessing,
                 training_loader_options(recipe, data.train, data.ranks.rank(), data.ranks.size())),
-        predictor_(network_, device_),
+        predictor_(network_, device_, {.most_images = recipe.batch_size}),
         epochs_(epochs_for(recipe, loader_, data.train.size())),
         updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), recipe.accumulate)) {
     network_.to(device_);
@@ -55,11 +58,17 @@ class Fitting {
   Fitting& operator=(const Fitting&) = delete;
 
   FitState run() {
+    trust_card(device_, card_jobs(), monitor_, data_.ranks);
     if (margins_ && model_.kept_head) network_.head().shift_logits(-margins_);  // or they would grow from run to run
     if (!checkpoint_.empty() && data_.ranks.any(std::filesystem::exists(checkpoint_))) resume();
     while (state_.epoch() < epochs_ && !stops_early()) {
       if (!step_ || backbone_frozen_ != freezes_now()) begin_phase();
-      train_epoch();
+      try {
+        train_epoch();
+      } catch (const Diverged&) {
+        blame_card();
+        throw;
+      }
       finish_epoch();
     }
     best_.restore();
@@ -71,6 +80,30 @@ class Fitting {
   }
 
  private:
+  std::vector<CardJob> card_jobs() const {
+    std::set<int, std::greater<>> sizes;
+    for (int batch = 0; batch < loader_.batch_count(); ++batch) sizes.insert(loader_.part_size(batch));
+    sizes.erase(0);
+    const int size = model_.preprocessing.size;
+    const std::set frozen{freezes_now(), recipe_.freeze_backbone || epochs_ <= recipe_.freeze_epochs};
+    std::vector<CardJob> jobs = predictor_.jobs(size, static_cast<int>(replicas_.share_of(data_.validation).size()));
+    for (const bool is_frozen : frozen) {
+      for (const int batch : sizes)
+        jobs.push_back(CardJob::training(network_.architecture(), size, batch, recipe_, is_frozen));
+    }
+    return jobs;
+  }
+
+  // A step whose gradient is not finite changes no weight. So if the weights have diverged, they show it on the CPU
+  // too.
+  void blame_card() {
+    constexpr int64_t kImages = 8;
+    if (device_.is_host() || loader_.examples().empty()) return;
+    const Tensor images = loader_.images();
+    if (SecondOpinion(network_, slice(images, 0, 0, std::min(kImages, images.size(0)))).may_overflow()) return;
+    throw CardFault(unexplained_nan(device_, "the loss or its gradient"));
+  }
+
   bool freezes_now() const { return recipe_.freeze_backbone || state_.epoch() < recipe_.freeze_epochs; }
 
   bool stops_early() const {

@@ -18,7 +18,7 @@ struct FitData {
 };
 
 // Moves the model to the cache's device, and leaves it with the weights of chosen_epoch(). With a `checkpoint` file it
-// goes on from there if the file exists, and writes it from time to time.
+// goes on from there if the file exists, and writes it from time to time. A card must first pass trust_card().
 FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor,
              const std::filesystem::path& checkpoint = {});
 

@@ -1,6 +1,7 @@
 #include "effnet/apps/study/image_classifier.h"
 
 #include <algorithm>
+
 #include "effnet/apps/study/feature_classifier.h"
 #include "effnet/apps/study/grad_cam.h"
 #include "effnet/apps/study/labelled_images.h"
@@ -13,8 +14,8 @@ namespace {
 
 class NetworkClassifier : public ImageClassifier {
  public:
-  NetworkClassifier(Model model, Device device)
-      : model_(std::move(model)), device_(device), predictor_(*model_.network, device) {
+  NetworkClassifier(Model model, Device device, int most_images)
+      : model_(std::move(model)), device_(device), predictor_(*model_.network, device, {.most_images = most_images}) {
     threshold = model_.threshold;
   }
 
@@ -32,10 +33,11 @@ class NetworkClassifier : public ImageClassifier {
 
   bool has_heat_maps() const override { return true; }
   std::vector<report::HeatMap> heat_maps(std::span<const Image> pictures, std::span<const int> classes) override {
-    const size_t batch = Predictor::batch_size(model_.preprocessing.size, device_);
+    const size_t batch = predictor_.batch_rows(model_.preprocessing.size);
     std::vector<report::HeatMap> maps;
     for (size_t first = 0; first < pictures.size(); first += batch) {
       const size_t count = std::min(batch, pictures.size() - first);
+      predictor_.require_trust(model_.preprocessing.size, static_cast<int>(count));
       std::ranges::move(grad_cam(model_, pictures.subspan(first, count), classes.subspan(first, count)),
                         std::back_inserter(maps));
     }
@@ -50,8 +52,8 @@ class NetworkClassifier : public ImageClassifier {
 
 }  // namespace
 
-std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device) {
-  return std::make_unique<NetworkClassifier>(std::move(model), device);
+std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device, int most_images) {
+  return std::make_unique<NetworkClassifier>(std::move(model), device, most_images);
 }
 
 std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, const Recipe& recipe, Device device,

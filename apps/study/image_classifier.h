@@ -39,8 +39,8 @@ class ImageClassifier {
   Threshold threshold;
 };
 
-// The model is on `device`.
-std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device);
+// The model is on `device`. `most_images` is as in PredictorOptions.
+std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device, int most_images = 0);
 
 // Of either kind, from any source that open_model() takes.
 std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, const Recipe& recipe, Device device,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/settings.h"
 
 namespace effnet {

@@ -78,7 +78,7 @@ struct Recipe {
 
   // ---- Machine ----
   std::string device = "auto", precision = "auto";
-  bool fuse = true;
+  bool fuse = true, graphs = true, overlap = true, check = true;
   int threads = 0;
   std::string cache = "auto";
   double checkpoint_seconds = 30;

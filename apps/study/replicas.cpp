@@ -88,10 +88,14 @@ void Replicas::require_same(const Tensor& weights) const {
   }
 }
 
+std::vector<Example> Replicas::share_of(const std::vector<Example>& examples) const {
+  const auto start_of = [&](int rank) { return examples.begin() + std::ssize(examples) * rank / ranks_.size(); };
+  return {start_of(ranks_.rank()), start_of(ranks_.rank() + 1)};
+}
+
 Tensor Replicas::logits(Predictor& predictor, const ImageCache& cache, const std::vector<Example>& examples,
                         const Preprocessing& preprocessing) const {
-  const auto start_of = [&](int rank) { return examples.begin() + std::ssize(examples) * rank / ranks_.size(); };
-  const std::vector<Example> mine(start_of(ranks_.rank()), start_of(ranks_.rank() + 1));
+  const std::vector<Example> mine = share_of(examples);
   const std::vector<float> values =
       mine.empty() ? std::vector<float>() : predictor.logits(cache, mine, preprocessing).values();
   return Tensor::from({std::ssize(examples), classes_}, gather_floats(ranks_, values));

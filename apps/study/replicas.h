@@ -25,6 +25,8 @@ class Replicas {
   // Throws if any rank has other bits than rank 0.
   void require_same(const Tensor& weights) const;
 
+  // The examples that this rank runs for logits().
+  std::vector<Example> share_of(const std::vector<Example>& examples) const;
   // As Predictor::logits(), but each example is run by one rank only.
   Tensor logits(Predictor& predictor, const ImageCache& cache, const std::vector<Example>& examples,
                 const Preprocessing& preprocessing) const;

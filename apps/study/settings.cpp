@@ -5,9 +5,6 @@
 #include "effnet/apps/study/balance.h"
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/suggestion.h"
-#include "effnet/kernels/backend.h"
-#include "effnet/kernels/exchange.h"
-#include "effnet/kernels/system.h"
 #include "effnet/layers/loss.h"
 
 namespace effnet {
@@ -26,36 +23,7 @@ const std::string& class_among(const std::vector<std::string>& classes, const st
   throw UsageError(flag + " names " + name + ", which is not " + list_of_choices({classes.begin(), classes.end()}));
 }
 
-Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
-  validate(recipe);
-  set_thread_count(recipe.threads > 0 ? recipe.threads : ranks.threads());
-  if (recipe.device == "cpu") return Device::cpu();
-  // A scheduler may show each rank only its own card, which is then card 0.
-  const int card = ranks.local_rank() % std::max(kernels::count_cuda_cards(), 1);
-  return recipe.device == "cuda" ? Device::cuda(card) : card_or_cpu(card, monitor);
-}
-
 }  // namespace
-
-Device card_or_cpu(int card, Monitor& monitor) {
-  try {
-    return Device::cuda(card);
-  } catch (const Error& why_not) {
-    const bool is_news = dynamic_cast<const NoCard*>(&why_not) == nullptr || has_nvidia_card();
-    if (is_news) monitor.note(std::string("Using the CPU: ") + why_not.what() + ".");
-    return Device::cpu();
-  }
-}
-
-Machine::Machine(const Recipe& recipe, Monitor& monitor, const Ranks& ranks)
-    : ranks_(ranks),
-      device_(device_for(recipe, monitor, ranks)),
-      fusion_(device_, recipe.fuse && (device_.is_host() || recipe.precision != "fp32")) {}
-
-std::string Machine::description() const {
-  const bool fused = device_.fuses() && device_.backend().fused() != nullptr;
-  return device_.description() + (fused ? (device_.is_host() ? "" : ", MBConv in 16 bits") : ", unfused fp32");
-}
 
 DatasetOptions dataset_options(const Recipe& recipe) {
   DatasetOptions options{.classes = recipe.classes,

@@ -13,25 +13,6 @@
 
 namespace effnet {
 
-// What `--device auto` chooses. If there is a card but it cannot be used, a note says why.
-Device card_or_cpu(int card, Monitor& monitor);
-
-// Opens the recipe's device, and applies its threads, precision and fusion until the end of the scope.
-class Machine {
- public:
-  // A rank takes the card of its local rank, and its share of the cores.
-  Machine(const Recipe& recipe, Monitor& monitor, const Ranks& ranks = {});
-
-  Device device() const { return device_; }
-  const Ranks& ranks() const { return ranks_; }
-  std::string description() const;
-
- private:
-  Ranks ranks_;
-  Device device_;
-  Fusion fusion_;
-};
-
 DatasetOptions dataset_options(const Recipe& recipe);
 CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor, const Ranks& ranks = {});
 SplitOptions split_options(const Recipe& recipe);

@@ -1,12 +1,12 @@
 #include "effnet/apps/study/sources.h"
 
-#include <set>
+#include <algorithm>
 
 #include "effnet/apps/study/run_folder.h"
 #include "effnet/apps/study/settings.h"
-#include "effnet/data/csv.h"
 #include "effnet/data/digest.h"
 #include "effnet/data/names.h"
+#include "effnet/data/table.h"
 
 namespace effnet {
 namespace {
@@ -14,22 +14,9 @@ namespace {
 constexpr std::array kColumnKeys{&Recipe::path_column, &Recipe::label_column, &Recipe::patient_column,
                                  &Recipe::split_column};
 
-std::string heading_key(std::string_view heading) {
-  std::string key;
-  for (const std::string& word : words_of(heading)) key += word;
-  return key;
-}
-
-// Every cell that may be a column's heading.
-void add_headings(const std::filesystem::path& table, std::set<std::string>& headings) {
-  constexpr size_t kFirstRows = 30;
-  if (!std::filesystem::is_regular_file(table)) return;
-  const std::string text = read_file(table);
-  for (const char delimiter : {',', ';', '\t'}) {
-    for (const CsvRow& row : parse_csv(text, delimiter, kFirstRows)) {
-      for (const std::string& cell : row.cells) headings.insert(heading_key(cell));
-    }
-  }
+bool has_heading(const std::filesystem::path& file, const std::string& heading) {
+  const std::array roles{ColumnRole{.chosen = heading}};
+  return std::filesystem::is_regular_file(file) && Table(read_file(file), file, roles).has_column(roles[0]);
 }
 
 }  // namespace
@@ -58,15 +45,15 @@ Dataset read_source(const std::filesystem::path& source, Recipe recipe, const So
 
 Recipe without_foreign_columns(Recipe recipe, const std::filesystem::path& source) {
   if (std::ranges::all_of(kColumnKeys, [&](auto column) { return (recipe.*column).empty(); })) return recipe;
-  std::set<std::string> headings;
-  add_headings(source, headings);
+  std::vector<std::filesystem::path> tables{source};
   std::error_code not_a_folder;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(source, not_a_folder)) {
     const std::string ending = folded(entry.path().extension().string());
-    if (ending == ".csv" || ending == ".tsv") add_headings(entry, headings);
+    if (ending == ".csv" || ending == ".tsv") tables.push_back(entry);
   }
   for (const auto column : kColumnKeys) {
-    if (!headings.contains(heading_key(recipe.*column))) (recipe.*column).clear();
+    std::string& heading = recipe.*column;
+    if (std::ranges::none_of(tables, [&](const auto& table) { return has_heading(table, heading); })) heading.clear();
   }
   return recipe;
 }

@@ -3,7 +3,6 @@
 // scores and reports them as it would after --resume.
 #include <fmt/core.h>
 
-#include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/trial_runner.h"
 
 namespace effnet {
@@ -41,10 +40,11 @@ void TrialRunner::fit_on_ranks(std::span<const TrialPlan> plans, const Ranks& ra
   prepare_on_ranks(plans[0], ranks);
   const auto fit_by = [&](const TrialPlan& plan, const Ranks& team) {
     try {
-      if (!team.any(is_fitted(plan))) fit_network(plan, Machine(plan.recipe, monitor_, team));
-    } catch (const Error& error) {
+      if (team.any(is_fitted(plan))) return;
+      on_machine(plan.recipe, monitor_, team, [&](const Machine& machine) { fit_network(plan, machine); });
+    } catch (const Diverged&) {
       // Rank 0 will find the row unfinished, and see it diverge too.
-      if (plans.size() == 1 || protocol_of(folder_.plan()) != Protocol::sweep || !is_divergence(error)) throw;
+      if (plans.size() == 1 || protocol_of(folder_.plan()) != Protocol::sweep) throw;
     }
   };
   if (plans.size() == 1) return fit_by(plans[0], ranks);

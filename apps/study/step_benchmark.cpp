@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/apps/study/settings.h"
 #include "effnet/apps/study/stopwatch.h"

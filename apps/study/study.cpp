@@ -81,7 +81,8 @@ report::Report run_study(const Study& study, Monitor& monitor) {
       results.push_back(runner.run(plan));
     } catch (const Error& error) {
       // These show only now, and must not cost a sweep its other rows.
-      const bool is_of_row = is_divergence(error) || dynamic_cast<const TooManyExamples*>(&error) != nullptr;
+      const bool is_of_row =
+          dynamic_cast<const Diverged*>(&error) != nullptr || dynamic_cast<const TooManyExamples*>(&error) != nullptr;
       if (protocol != Protocol::sweep || !is_of_row || failures.size() + 1 == plans.size()) throw;
       failures.push_back({plan.name, error.what()});
       monitor.note(fmt::format("Left out {}: {}.", plan.name, error.what()));

@@ -79,7 +79,7 @@ void TrainingStep::settle(Tally& tally) {
   }
   logged_.clear();
   if (std::isfinite(tally.loss) && optimizer_->status().refused_steps == 0) return;
-  throw Error(
+  throw Diverged(
       std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
       " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
 }

@@ -47,7 +47,7 @@ class TrainingStep {
 
   // `labels` are the staged batch's, on the host. The outcome goes to `tally` when it is next read from the device.
   void run(const std::vector<int>& labels, const BatchRole& role, Tally& tally);
-  // Waits for the device, and brings `tally` up to date. Throws if a loss or gradient was not finite.
+  // Waits for the device, and brings `tally` up to date. Throws Diverged if a loss or gradient was not finite.
   void settle(Tally& tally);
 
   Optimizer& optimizer() { return *optimizer_; }

@@ -11,10 +11,6 @@
 
 namespace effnet {
 
-bool is_divergence(const Error& error) {
-  return std::string_view(error.what()).find("NaN or infinite") != std::string_view::npos;
-}
-
 bool TrialRunner::is_fitted(const TrialPlan& plan) const {
   return std::filesystem::exists(folder_.path() / plan.folder / run_files::kFit);
 }
@@ -84,9 +80,11 @@ void TrialRunner::finish(TrialResult& result, ImageClassifier& model, const Tria
 }
 
 TrialResult TrialRunner::run(const TrialPlan& plan) {
-  const Machine machine(plan.recipe, monitor_);
-  machine_ = machine.description();
-  return plan.recipe.is_classical() ? run_classical(plan, machine) : run_network(plan, machine);
+  return on_machine(plan.recipe, monitor_, {}, [&](const Machine& machine) {
+    TrialResult result = plan.recipe.is_classical() ? run_classical(plan, machine) : run_network(plan, machine);
+    machine_ = machine.description();
+    return result;
+  });
 }
 
 TrialRunner::Fitted TrialRunner::fit_network(const TrialPlan& plan, const Machine& machine) {
@@ -116,7 +114,11 @@ TrialRunner::Fitted TrialRunner::fit_network(const TrialPlan& plan, const Machin
                                 int64_t{plan.recipe.batch_size} * ranks.size()));
     result.fit = fit(model, data, result.recipe, monitor_, folder / run_files::kCheckpoint);
     if (ranks.is_first()) {
-      model.threshold = choose_threshold(*network_classifier(model, machine.device()), plan.recipe, partition);
+      const Recipe asked = result.recipe;
+      machine.record(result.recipe);
+      if (result.recipe != asked) record_inputs(plan, result.recipe, partition);
+      model.threshold = choose_threshold(*network_classifier(model, machine.device(), plan.recipe.batch_size),
+                                         plan.recipe, partition);
       save_model(model, folder / kModelFileName);
       folder_.write(plan.folder / run_files::kFit, to_json_text(result.fit));
     }
@@ -127,7 +129,7 @@ TrialRunner::Fitted TrialRunner::fit_network(const TrialPlan& plan, const Machin
 
 TrialResult TrialRunner::run_network(const TrialPlan& plan, const Machine& machine) {
   auto [model, partition, result] = fit_network(plan, machine);
-  finish(result, *network_classifier(model, machine.device()), plan, partition);
+  finish(result, *network_classifier(model, machine.device(), plan.recipe.batch_size), plan, partition);
   result.trial.history.assign(result.fit.history.begin(), result.fit.history.end());
   result.trial.chosen_epoch = chosen_epoch(result.fit, result.recipe);
   return result;

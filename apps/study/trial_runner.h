@@ -7,6 +7,7 @@
 
 #include "effnet/apps/study/fit.h"
 #include "effnet/apps/study/labelled_images.h"
+#include "effnet/apps/study/machine.h"
 #include "effnet/apps/study/report/report.h"
 #include "effnet/apps/study/trial_plan.h"
 #include "effnet/data/split.h"
@@ -14,7 +15,6 @@
 namespace effnet {
 
 class FeatureExtractor;
-class Machine;
 
 struct TrialResult {
   report::Trial trial;
@@ -28,9 +28,6 @@ class TooManyExamples : public Error {
  public:
   using Error::Error;
 };
-
-// Whether this says that a loss, a gradient or a model's output was not finite.
-bool is_divergence(const Error& error);
 
 class TrialRunner {
  public:

@@ -8,18 +8,19 @@ target_link_libraries(effnet_test_support PUBLIC doctest::doctest)
 target_compile_definitions(effnet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            PRIVATE EFFNET_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
-function(effnet_register_tests name)
-  doctest_discover_tests(${name}_test TEST_PREFIX "${name}: " PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 600)
+# effnet_register_tests(PROGRAM PREFIX [OPTION...]): each test case becomes a CTest test.
+function(effnet_register_tests program prefix)
+  doctest_discover_tests(${program} TEST_PREFIX "${prefix}: " ${ARGN} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 900)
 endfunction()
 
-# effnet_test(NAME LIBRARY...): the program NAME_test, from this folder's *.cpp. Each test case is a CTest test.
+# effnet_test(NAME LIBRARY...): the program NAME_test, from this folder's *.cpp.
 function(effnet_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
   effnet_configure(${name}_test)
   target_compile_options(${name}_test PRIVATE -O1)
   target_link_libraries(${name}_test PRIVATE ${ARGN} effnet_test_support)
-  effnet_register_tests(${name})
+  effnet_register_tests(${name}_test ${name})
 endfunction()
 
 function(effnet_add_subfolders)

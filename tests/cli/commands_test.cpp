@@ -237,3 +237,12 @@ TEST_CASE("bench step, info, recipe and demo") {
   CHECK(contains(demo.err, "synthetic"));
   CHECK(fs::exists(folder / "demo/run/report.html"));
 }
+
+TEST_CASE("check compares the CPU's fused kernels with their twins") {
+  const nlohmann::json result =
+      run_for_json({"check", "--device", "cpu", "--width", "0.5", "--size", "64", "--batch-size", "4"});
+  CHECK(result["passed"] == true);
+  REQUIRE(result["checks"].size() == 2);
+  CHECK(result["checks"][0]["comparisons"][2]["difference"] > 0);
+  CHECK(result["checks"][0]["step_ms"] > 0);
+}

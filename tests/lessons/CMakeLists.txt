@@ -10,7 +10,7 @@ if(EFFNET_MY_KERNEL) # a reader's names may be the rungs' own
 endif()
 add_executable(lesson_8_ladder_shim ladder_on_shim.cpp ${PROJECT_SOURCE_DIR}/apps/lessons/ladder/ladder.cpp ${kernels})
 effnet_configure(lesson_8_ladder_shim)
-target_include_directories(lesson_8_ladder_shim BEFORE PRIVATE ../shim/include)
+target_include_directories(lesson_8_ladder_shim BEFORE PRIVATE ../simulator/shim/include)
 target_compile_options(lesson_8_ladder_shim PRIVATE $<TARGET_PROPERTY:effnet_shim,COMPILE_OPTIONS> -Og)
 target_link_libraries(lesson_8_ladder_shim PRIVATE effnet_shim effnet_layers)
 add_dependencies(lessons lesson_8_ladder_shim)

@@ -1,4 +1,4 @@
-// The one list of kernel cases. It runs on the CPU back end, on the CUDA kernels under the host shim, and on a GPU.
+// The one list of kernel cases. It runs on the CPU back end, on the simulated cards, and on a GPU.
 #pragma once
 
 #include <functional>

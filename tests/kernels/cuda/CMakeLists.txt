@@ -1,4 +1,4 @@
-# These tests run twice from the same objects: here on a real card, if there is one, and in tests/shim on a pretend one.
+# The same objects run here on a real card, if there is one, and in tests/simulator on simulated ones.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(effnet_card_tests OBJECT ${sources})
 effnet_configure(effnet_card_tests)
@@ -7,4 +7,10 @@ target_link_libraries(effnet_card_tests PUBLIC effnet_kernel_cases effnet_study)
 
 add_executable(cuda_test)
 target_link_libraries(cuda_test PRIVATE effnet_card_tests)
-effnet_register_tests(cuda)
+effnet_register_tests(cuda_test cuda)
+
+add_test(NAME "cuda: an nvcc that cannot compile leaves a build for the CPU, and says why"
+         COMMAND sh -c "rm -rf broken && \"$0\" -S \"$1\" -B broken -G Ninja -DCMAKE_CUDA_COMPILER=\"$2\""
+                 ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/broken_nvcc)
+set_tests_properties("cuda: an nvcc that cannot compile leaves a build for the CPU, and says why"
+                     PROPERTIES PASS_REGULAR_EXPRESSION "built for the CPU alone.*unsupported GNU version.*Generating done")

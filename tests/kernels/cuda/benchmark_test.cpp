@@ -1,4 +1,4 @@
-// The benchmarks on a card. The rival here is made of effnet's plain kernels, so that the shim can run it.
+// The benchmarks on a card. The rival here is made of effnet's plain kernels, so that a simulated card can run it.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -39,6 +39,14 @@ class PretendRival final : public bench::RivalLibrary {
   Device card_;
 };
 
+// Timing starts by streaming several times L2 through the card. The shim's small card covers that for the simulator.
+std::optional<Device> card_for_timing(Needs needs) {
+  const auto card = test_card(needs);
+  if (!card || !contains(card->description(), "simulated") || card->backend().cache_bytes() < 1 << 20) return card;
+  skip("a simulated card with an L2 of real size would take minutes");
+  return std::nullopt;
+}
+
 KernelTimings small_timings(Device card, KernelBenchmark benchmark, bool with_rival) {
   benchmark.timer.seconds = 0;
   std::vector<std::unique_ptr<bench::RivalLibrary>> libraries;
@@ -54,7 +62,7 @@ TEST_CASE("every benchmark case has the CPU's answer on a card") {
   const bench::Workload network{"small", 2, {{{8, 8, 1}, 6}, {{8, 8, 2, 5, 1}, 6}}, 12, 16, 64};
   std::set<bench::Form> forms;
   for (const bench::Case& one : cases_for(network, *card)) {
-    if (one.shape == "1000_classes") continue;  // slow on the shim
+    if (one.shape == "1000_classes") continue;  // slow on a simulated card
     const double error = bench::largest_error(results_of(one.setup, *card), results_of(one.setup, Device::cpu()));
     CHECK_MESSAGE(error <= one.tolerances * bench::tolerance_of(one.type), one.pass, " ", name_of(one.form), " ",
                   one.shape);
@@ -64,7 +72,7 @@ TEST_CASE("every benchmark case has the CPU's answer on a card") {
 }
 
 TEST_CASE("a rival's engine counts only if it runs and is right") {
-  const auto card = test_card();
+  const auto card = card_for_timing(Needs::any_card);
   if (!card) return;
   KernelBenchmark benchmark{.blocks = {"size=4,in=8,expansion=1"}, .selection = {{"silu", "depthwise"}, {"plain"}}};
   benchmark.recipe.batch_size = 2;
@@ -89,7 +97,7 @@ TEST_CASE("a rival's engine counts only if it runs and is right") {
 }
 
 TEST_CASE("fused passes and whole blocks are timed in a graph") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = card_for_timing(Needs::sm80);
   if (!card) return;
   KernelBenchmark benchmark{.blocks = {"size=6,in=8,expansion=2"},
                             .selection = {{"depthwise", "mbconv"}, {"bare", "fused", "folded"}},

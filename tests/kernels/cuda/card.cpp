@@ -23,6 +23,7 @@ std::optional<Device> test_card(Needs needs) {
   std::string why_not;
   const Device device = Device::best(&why_not);
   if (why_not.empty() && needs == Needs::sm80 && device.backend().folded() == nullptr) why_not = "it needs sm_80";
+  device.set_mode({.checks = false});
   if (why_not.empty()) return device;
   skip(why_not);
   return std::nullopt;

@@ -1,4 +1,4 @@
-// What the tests of the CUDA back end share, whether the card is real or the host shim's.
+// What the tests of the CUDA back end share, whether the card is real or simulated.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace effnet::testing {
 
 enum class Needs { any_card, sm80 };
 
-// Card 0. Without one that will do, the test is marked as skipped, and should return.
+// Card 0, whose jobs skip their own check. Without one that will do, the test is marked as skipped, and should return.
 std::optional<Device> test_card(Needs needs = Needs::any_card);
 
 // Runs the cases with each variant below `count` forced in turn.

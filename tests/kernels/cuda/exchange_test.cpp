@@ -52,11 +52,11 @@ TEST_CASE("buckets are summed once each, when complete, and within the backward 
   CHECK(std::vector(counts.begin() + std::ssize(of_backward), counts.end()) == of_backward);
 }
 
-// A real card can only be a job of one, whose sums change nothing. The shim's NCCL imagines a second rank.
+// A real card can only be a job of one, whose sums change nothing. A simulated NCCL imagines a second rank.
 TEST_CASE("NCCL sums inside a captured step") {
   const auto card = test_card();
   if (!card) return;
-  const int ranks = contains(card->description(), "small card") ? 2 : 1;
+  const int ranks = contains(card->description(), "simulated") ? 2 : 1;
   std::unique_ptr<kernels::Exchange> exchange;
   const std::string why_not = error_of([&] {
     exchange = kernels::open_nccl_exchange(card->backend(), {0, ranks, std::identity()});

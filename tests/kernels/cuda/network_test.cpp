@@ -60,7 +60,7 @@ TEST_CASE("inference agrees with the CPU, also as a graph") {
   CHECK((replayed.values() == eager.values()));
 }
 
-// On a real card this is cuDNN's, which may multiply in TF32.
+// Where the build has cuDNN this is cuDNN's, which may multiply in TF32.
 TEST_CASE("ConvNorm agrees with the CPU, and replays its own bits") {
   const auto card = test_card();
   if (!card) return;

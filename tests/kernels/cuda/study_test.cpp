@@ -1,4 +1,5 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
+#include "effnet/apps/study/card_check.h"
 #include "effnet/apps/study/predictor.h"
 #include "effnet/tests/kernels/cuda/card.h"
 #include "effnet/tests/study/small_study.h"
@@ -52,6 +53,14 @@ TEST_CASE("a fused fit that is stopped and resumed, and so captures other steps,
   for (const auto& entry : study.train(card_recipe(), *card, stopping, folder / "checkpoint").network->state()) {
     REQUIRE_MESSAGE(entry.second.values() == whole.at(entry.first).values(), entry.first);
   }
+}
+
+TEST_CASE("the card passes its check") {
+  const auto card = test_card();
+  if (!card) return;
+  const Architecture network{.backbone = "efficientnet_b0", .width = 0.1, .depth = 0.1, .size = 64, .classes = 2};
+  CHECK(check_card(*card, CardJob::training(network, 64, 4, {}, false)).problem() == "");
+  CHECK(check_card(*card, CardJob::inference(CardJob::Kind::logits, network, 64, 3)).problem() == "");
 }
 
 TEST_CASE("a batch that overflows fp16 is predicted in fp32") {

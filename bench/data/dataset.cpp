@@ -25,7 +25,7 @@ int main(int count, char** arguments) try {
   lap(fmt::format("list {} images", set.size()));
   const ImageCache cache(set, {});
   lap(fmt::format("decode, find copies and cache ({})", to_string(cache.place())));
-  lap(fmt::format("find {} pairs of copies again", find_copies(set.fingerprints).pairs.size()));
+  lap(fmt::format("find {} pairs of copies again", search_for_copies(set.fingerprints).pairs.size()));
   const Audit audit = audit_dataset(set);
   lap("audit");
   const Partition partition = split_dataset(set);

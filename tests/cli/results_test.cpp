@@ -45,6 +45,7 @@ TEST_CASE("eval, --external and audit know a patient again, and a run stores no 
 
   manifest_for(work, "test", "path,label,patient");
   CHECK(run_for_json(Arguments{"audit", first, second} + columns)["patients_in_sets"].size() == 9);
+  for (const std::string& table : {first, second}) fs::remove(table);
   CHECK(contains(run_command({"eval", work / "run", work.data()}).err, "No patient is known of the images"));
 }
 

@@ -196,6 +196,7 @@ std::vector<int> find_classes(const std::vector<std::string>& classes, const std
     by_key.emplace(key(classes[place]), place);
   }
   std::vector<int> places;
+  places.reserve(names.size());
   for (const std::string& name : names)
     places.push_back(by_name.contains(name) ? by_name[name] : by_key.try_emplace(key(name), -1).first->second);
   return places;

@@ -316,8 +316,8 @@ std::string to_json_text(const Threshold& threshold) {
 Threshold parse_threshold(std::string_view text, const std::vector<std::string>& classes) {
   const Json json = parse_json_object(text, "the threshold");
   const Field all{json};
-  const Threshold threshold{all["positive"].text(), all.optional_number("threshold"),
-                            all.has("validation_positives") ? all["validation_positives"].count() : 0};
+  Threshold threshold{all["positive"].text(), all.optional_number("threshold"),
+                      all.has("validation_positives") ? all["validation_positives"].count() : 0};
   all["positive"].require(std::ranges::count(classes, threshold.positive) == 1 || threshold == Threshold(),
                           "one of the model's classes");
   return threshold;

@@ -56,7 +56,8 @@ Comparison closest_to_failing(const std::string& what, const NamedValues& actual
                               const NamedValues& rough, double least) {
   std::vector<Comparison> layers;
   for (const auto& [name, values] : exact) {
-    layers.push_back(compare(what + " " + name, actual.at(name), values, rough.at(name), least, Measure::two_norm));
+    layers.push_back(
+        compare(fmt::format("{} {}", what, name), actual.at(name), values, rough.at(name), least, Measure::two_norm));
     if (std::isnan(layers.back().difference)) return layers.back();
   }
   std::ranges::sort(layers, {}, &Comparison::allowed);

@@ -48,7 +48,7 @@ std::string first_problem(Device device, std::span<const CardJob> jobs, Monitor&
 }  // namespace
 
 Findings check_and_remember(Device device, const CardJob& job, double seconds) {
-  const Findings findings = check_card(device, job, seconds);
+  Findings findings = check_card(device, job, seconds);
   try {
     const std::string heading = circumstances(device, job);
     if (!device.is_host()) write_file(verdict_file(heading), heading + findings.problem());

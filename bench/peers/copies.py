@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Has Pillow make moved copies of real images, and counts how many `effnet audit` finds and how many strangers it links.
+"""Has Pillow make moved copies of real images, and counts how many `effnet audit` finds, and its false pairs.
 
-Each copy is mirrored or not, rotated by up to 20 degrees, shifted, zoomed and cropped by up to a fifth, all at once,
-and saved as JPEG. Of the images that are copies of each other already, only the first is used.
+Each copy is mirrored or not, rotated by up to 20 degrees, shifted, zoomed and cropped by up to a fifth, all at
+once, and saved as JPEG. Of the images that are copies of each other already, only the first is used.
 """
 
 import argparse

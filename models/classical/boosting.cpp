@@ -121,6 +121,7 @@ NamedTensors boost(const Examples& examples, const Settings& settings, const Boo
 
   const XgboostHandle matrix = matrix_of(examples);
   std::vector<Booster> boosters;
+  boosters.reserve(outputs);
   for (int k = 0; k < outputs; ++k) boosters.emplace_back(matrix.get(), boosting);
   std::vector<std::vector<float>> gradients(outputs, std::vector<float>(examples.count())), curvatures = gradients;
   std::vector<const float*> sums(outputs);

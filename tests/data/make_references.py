@@ -190,7 +190,9 @@ def write_odd_dicoms():
     stored, deep = GREY.astype(np.uint16), widened(GREY, 12)
     ramp = widened(np.arange(256), 12).astype("<u2").tobytes()
     write_dicom("table-claims-16-bits.dcm", stored, seen=GREY, **voi_table([256, 0, 16], "OW", ramp))
-    write_dicom("table-of-odd-bytes.dcm", stored, seen=GREY, **voi_table([257, 0, 8], "OW", bytes(range(256)) + b"\xff\0"))
+    write_dicom(
+        "table-of-odd-bytes.dcm", stored, seen=GREY, **voi_table([257, 0, 8], "OW", bytes(range(256)) + b"\xff\0")
+    )
     write_dicom("inverse.dcm", 4095 - deep, seen=GREY, PresentationLUTShape="INVERSE")
     write_dicom("inverse-monochrome1.dcm", 4095 - deep, "MONOCHROME1", seen=GREY, PresentationLUTShape="INVERSE")
 

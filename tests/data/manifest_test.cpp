@@ -92,9 +92,8 @@ TEST_CASE("no row is lost to a stray quote") {
   };
   CHECK(with_notes("2\" nodule", "said \"hazy\"").size() == 4);
   CHECK(with_notes("\"two lines,\nhazy, left, lower lobe\"", "").size() == 4);
-  for (const auto& [first, third] :
-       {std::pair{"\"hazy\" lobe", ""}, {"\"hazy", ""}, {"\"hazy", "lobe\""}, {"\"", "\""}})
-    CHECK_ERROR("row 2 of set/labels.csv has a cell that runs over", with_notes(first, third));
+  for (const auto& notes : {std::pair{"\"hazy\" lobe", ""}, {"\"hazy", ""}, {"\"hazy", "lobe\""}, {"\"", "\""}})
+    CHECK_ERROR("row 2 of set/labels.csv has a cell that runs over", with_notes(notes.first, notes.second));
 }
 
 TEST_CASE("spellings of a label are one class, and NA is none") {

@@ -47,10 +47,10 @@ TEST_CASE("a table beside the images gives their patients, wherever it lies and 
            {"data/docs/meta.tsv", "Title\nPatient No.\tscan\tage\n7\ta1\t3\n8\tA2\t3\n007\tb1\t3\n"},
            {"data/x.csv", "MRN;where\nx1;C:\\old\\a1.dcm\nx2;C:\\old\\a2.dcm\nx1;C:\\old\\b1.dcm\n"},
            {"above.csv", "subject_id,file\n1,data/set/A/a1.png\n2,a2.png\n1,B/b1.png\n"}}) {
-    INFO(file);
-    folder.write(file, rows);
+    const std::filesystem::path table = folder.write(file, rows);
+    INFO(table);
     CHECK(patients_of(folder.examined("data")) == Numbers{0, 1, 0});
-    std::filesystem::remove(folder / file);
+    std::filesystem::remove(table);
   }
   folder.write("data/patients.csv", "patient,file\n1,a1.png\n2,a2.png\n1,b1.png\n");
   folder.write("data/labels.csv", "path,label\nset/A/a1.png,A\nset/A/a2.png,A\nset/B/b1.png,B\n");

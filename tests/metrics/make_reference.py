@@ -78,7 +78,9 @@ def prediction_set(random, class_sizes, never_predicted=None):
         )
         expected[average] = {"ppv": ppv, "sensitivity": sensitivity, "f1": f1}
         # scikit-learn leaves an undefined figure out of its average, where effnet's average is undefined too.
-        counted = [one for one, size in zip(expected["by_class"], class_sizes) if size or average == "macro"]
+        counted = [
+            one for one, size in zip(expected["by_class"], class_sizes, strict=True) if size or average == "macro"
+        ]
         for name in expected[average]:
             if any(math.isnan(one["figures"][name]) for one in counted):
                 expected[average][name] = np.nan

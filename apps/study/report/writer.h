@@ -30,7 +30,7 @@ class Writer {
   // The top level of the JSON and the top of the page, and warnings if the model has seen any of the images.
   void headline(const metrics::Predictions& predictions, const metrics::Metrics& metrics);
   // Every table and plot of a set of predictions.
-  void results(const std::string& heading, const metrics::Metrics& metrics);
+  void results(const std::string& heading, const metrics::Metrics& all);
   // The JSON of predictions on a further set. It adds a row to `rows`, and another without the images already seen.
   metrics::Json score(const std::string& name, const metrics::Predictions& predictions, std::vector<Named>& rows) const;
   // Of all trials, or of one. Their pictures go to the private page.

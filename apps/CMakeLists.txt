@@ -1,3 +1,3 @@
-add_subdirectory(bench)
 add_subdirectory(study)
+add_subdirectory(bench)
 add_subdirectory(cli)

@@ -9,8 +9,8 @@
 #include <set>
 
 #include "effnet/apps/bench/suite.h"
-#include "effnet/kernels/error.h"
-#include "effnet/models/registry.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/registry.h"
 
 namespace effnet::bench {
 namespace {

@@ -34,9 +34,9 @@ endif()
 
 install(TARGETS effnet_shared EXPORT effnet)
 install(DIRECTORY kernels tensor layers optim models data apps DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/effnet
-        FILES_MATCHING PATTERN "*.h" REGEX "/(kernels/(cpu|cuda)|data/(formats|dicom)|apps/(bench/cuda|cli|lessons|recipes|effnet.h))$" EXCLUDE)
+        FILES_MATCHING PATTERN "*.h" REGEX "/(kernels/(cpu|cuda)|data/image/(formats|dicom)|apps/(bench/cuda|cli|lessons|recipes|effnet.h))$" EXCLUDE)
 install(FILES apps/effnet.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/effnet)
-install(FILES README.md LICENSE models/imagenet_classes.LICENSE TYPE DOC)
+install(FILES README.md LICENSE models/weights/imagenet_classes.LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 include(CMakePackageConfigHelpers)

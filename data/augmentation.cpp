@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet {
 namespace {

@@ -2,7 +2,7 @@
 // `augment` kernel applies them all in one pass.
 #pragma once
 
-#include "effnet/data/cache.h"
+#include "effnet/data/cache/cache.h"
 #include "effnet/kernels/formulas/augment.h"
 #include "effnet/tensor/random.h"
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "effnet/kernels/backend.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "effnet/data/augmentation.h"
-#include "effnet/data/cache.h"
+#include "effnet/data/cache/cache.h"
 
 namespace effnet {
 

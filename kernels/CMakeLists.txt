@@ -1,4 +1,4 @@
-effnet_library(kernels *.cpp reference/*.cpp)
+effnet_library(kernels *.cpp platform/*.cpp reference/*.cpp)
 target_link_libraries(effnet_kernels PRIVATE OpenMP::OpenMP_CXX)
 
 add_subdirectory(cpu)

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "effnet/kernels/error.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::kernels {
 namespace {

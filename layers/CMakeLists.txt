@@ -1,2 +1,2 @@
-effnet_library(layers *.cpp)
+effnet_library(layers *.cpp */*.cpp)
 target_link_libraries(effnet_layers PUBLIC effnet_tensor)

@@ -1,8 +1,8 @@
 #include "effnet/layers/conv_head.h"
 
-#include "effnet/layers/fused_block.h"
-#include "effnet/layers/pool.h"
-#include "effnet/layers/strides.h"
+#include "effnet/layers/fused/fused_block.h"
+#include "effnet/layers/ops/pool.h"
+#include "effnet/layers/ops/strides.h"
 #include "effnet/tensor/section.h"
 
 namespace effnet {

@@ -1,9 +1,9 @@
 // EfficientNet's last layer before the classifier: a wide 1 x 1 convolution, batch norm and SiLU.
 #pragma once
 
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/convolution.h"
-#include "effnet/layers/fusion.h"
+#include "effnet/layers/fused/fusion.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/convolution.h"
 
 namespace effnet {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
-#include "effnet/layers/strides.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/ops/strides.h"
 
 namespace effnet {
 

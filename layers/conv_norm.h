@@ -6,9 +6,9 @@
 // more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output and y.
 #pragma once
 
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/convolution.h"
-#include "effnet/layers/fusion.h"
+#include "effnet/layers/fused/fusion.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/convolution.h"
 
 namespace effnet {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
-#include "effnet/layers/fused_block.h"
-#include "effnet/layers/strides.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/fused/fused_block.h"
+#include "effnet/layers/ops/strides.h"
 
 namespace effnet {
 

@@ -6,11 +6,11 @@
 // channels, while what passes from block to block is small. x is added only where the shape does not change.
 #pragma once
 
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/convolution.h"
-#include "effnet/layers/dropout.h"
-#include "effnet/layers/fusion.h"
-#include "effnet/layers/squeeze_excite.h"
+#include "effnet/layers/fused/fusion.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/convolution.h"
+#include "effnet/layers/modules/dropout.h"
+#include "effnet/layers/modules/squeeze_excite.h"
 
 namespace effnet {
 

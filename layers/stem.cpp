@@ -1,7 +1,7 @@
 #include "effnet/layers/stem.h"
 
-#include "effnet/layers/fused_block.h"
-#include "effnet/layers/strides.h"
+#include "effnet/layers/fused/fused_block.h"
+#include "effnet/layers/ops/strides.h"
 #include "effnet/tensor/section.h"
 
 namespace effnet {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
-#include "effnet/models/registry.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/registry.h"
 
 namespace effnet {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "effnet/models/architecture.h"
-#include "effnet/models/backbone.h"
+#include "effnet/models/backbones/backbone.h"
 #include "effnet/models/head.h"
 
 namespace effnet {

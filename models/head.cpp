@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/dropout.h"
-#include "effnet/layers/pool.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/dropout.h"
+#include "effnet/layers/ops/pool.h"
 
 namespace effnet {
 namespace {

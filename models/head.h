@@ -1,7 +1,7 @@
 // The part of a classifier that is new in transfer learning: from feature maps to logits, as a HeadConfig describes.
 #pragma once
 
-#include "effnet/layers/linear.h"
+#include "effnet/layers/modules/linear.h"
 #include "effnet/models/architecture.h"
 
 namespace effnet {

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <set>
 
-#include "effnet/kernels/error.h"
-#include "effnet/models/imagenet_classes.h"
-#include "effnet/models/registry.h"
-#include "effnet/models/source.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/registry.h"
+#include "effnet/models/weights/imagenet_classes.h"
+#include "effnet/models/weights/source.h"
 
 namespace effnet {
 namespace {

@@ -17,7 +17,7 @@
 #include "effnet/models/classifier.h"
 #include "effnet/models/preprocessing.h"
 #include "effnet/models/threshold.h"
-#include "effnet/tensor/files.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet {
 

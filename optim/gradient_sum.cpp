@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/backward.h"
 
 namespace effnet {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "effnet/kernels/error.h"
-#include "effnet/layers/strides.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/ops/strides.h"
 
 namespace effnet {
 namespace {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "effnet/kernels/formulas/optimizer.h"
-#include "effnet/layers/module.h"
+#include "effnet/layers/modules/module.h"
 
 namespace effnet {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "effnet/kernels/affinity.h"
-#include "effnet/kernels/error.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/affinity.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/optim/mpi/calls.h"
 
 namespace effnet {

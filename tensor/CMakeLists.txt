@@ -1,4 +1,4 @@
-effnet_library(tensor *.cpp)
+effnet_library(tensor *.cpp io/*.cpp)
 target_link_libraries(effnet_tensor PUBLIC effnet_cpu effnet_cuda fmt::fmt PRIVATE nlohmann_json::nlohmann_json
                       OpenMP::OpenMP_CXX)
 

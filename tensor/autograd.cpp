@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/backward.h"
 #include "effnet/tensor/section.h"
 #include "effnet/tensor/tensor_impl.h"

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "effnet/kernels/cpu/backend.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/storage.h"
 
 namespace effnet {

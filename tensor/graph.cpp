@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tensor/storage.h"
 

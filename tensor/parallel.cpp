@@ -4,7 +4,7 @@
 #include <exception>
 #include <mutex>
 
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet {
 

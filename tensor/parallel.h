@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "effnet/tensor/files.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet {
 

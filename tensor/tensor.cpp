@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/tensor_impl.h"
 
 namespace effnet {

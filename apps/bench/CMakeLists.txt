@@ -3,6 +3,10 @@ target_link_libraries(effnet_bench PUBLIC effnet_models)
 target_compile_options(effnet_bench PRIVATE -O1)
 set_target_properties(effnet_bench PROPERTIES UNITY_BUILD ON) # its files are short, and share their headers
 
+# What `effnet bench` runs, and its reports.
+effnet_library(bench_jobs jobs/*.cpp)
+target_link_libraries(effnet_bench_jobs PUBLIC effnet_bench effnet_study)
+
 # The rivals need only their headers here: each is loaded when a benchmark starts on a card. kernels/cuda has looked
 # for cuDNN.
 if(NOT EFFNET_CUDA)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/backward.h"
 
 namespace effnet::bench {

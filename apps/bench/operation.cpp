@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "effnet/layers/strides.h"
+#include "effnet/layers/ops/strides.h"
 
 namespace effnet::bench {
 namespace {

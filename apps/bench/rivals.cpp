@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::bench {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "effnet/apps/bench/operands.h"
-#include "effnet/layers/fusion.h"
+#include "effnet/layers/fused/fusion.h"
 
 namespace effnet::bench {
 

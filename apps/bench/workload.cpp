@@ -6,9 +6,9 @@
 #include <sstream>
 
 #include "effnet/apps/bench/cases.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/models/classifier.h"
-#include "effnet/models/registry.h"
 
 namespace effnet::bench {
 namespace {

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/sources.h"
-#include "effnet/data/cache.h"
-#include "effnet/kernels/system.h"
+#include "effnet/apps/study/run/sources.h"
+#include "effnet/data/cache/cache.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "effnet/apps/bench/jobs/kernel_benchmark.h"
+#include "effnet/apps/bench/jobs/step_benchmark.h"
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/kernel_benchmark.h"
-#include "effnet/apps/study/step_benchmark.h"
 
 namespace effnet::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/card_report.h"
+#include "effnet/apps/study/card/card_report.h"
 
 namespace effnet::cli {
 namespace {

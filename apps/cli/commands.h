@@ -7,7 +7,7 @@
 
 #include "effnet/apps/cli/console.h"
 #include "effnet/apps/cli/recipe_flags.h"
-#include "effnet/apps/study/claim.h"
+#include "effnet/apps/study/run/claim.h"
 
 namespace effnet::cli {
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/models/registry.h"
+#include "effnet/models/backbones/registry.h"
 
 namespace effnet::cli {
 namespace {

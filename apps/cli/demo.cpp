@@ -2,8 +2,8 @@
 
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/study.h"
-#include "effnet/data/phantoms.h"
-#include "effnet/kernels/system.h"
+#include "effnet/data/image/phantoms.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
+#include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/explain/journey_page.h"
 #include "effnet/apps/study/explain/subject.h"
 #include "effnet/apps/study/explain/summary.h"
-#include "effnet/apps/study/machine.h"
 
 namespace effnet::cli {
 namespace {

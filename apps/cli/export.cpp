@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/run_folder.h"
-#include "effnet/apps/study/settings.h"
-#include "effnet/kernels/error.h"
+#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::cli {
 namespace {

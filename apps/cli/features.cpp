@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/feature_table.h"
+#include "effnet/apps/study/features/feature_table.h"
 
 namespace effnet::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/settings.h"
+#include "effnet/apps/study/recipe/settings.h"
 
 namespace effnet::cli {
 namespace {

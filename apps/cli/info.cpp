@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/run_folder.h"
-#include "effnet/data/image.h"
-#include "effnet/kernels/system.h"
+#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/data/image/image.h"
+#include "effnet/kernels/platform/system.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/models/classical/pipeline.h"
 #include "effnet/models/onnx/export.h"
-#include "effnet/models/registry.h"
 
 namespace effnet::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/suggestion.h"
+#include "effnet/apps/study/recipe/suggestion.h"
 
 namespace effnet::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/machine.h"
-#include "effnet/apps/study/prediction.h"
+#include "effnet/apps/study/card/machine.h"
+#include "effnet/apps/study/infer/prediction.h"
 
 namespace effnet::cli {
 namespace {

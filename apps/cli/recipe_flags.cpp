@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "effnet/apps/study/run_folder.h"
-#include "effnet/apps/study/suggestion.h"
+#include "effnet/apps/study/recipe/suggestion.h"
+#include "effnet/apps/study/run/run_folder.h"
 
 namespace effnet::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/recipe.h"
+#include "effnet/apps/study/recipe/recipe.h"
 
 namespace effnet::cli {
 

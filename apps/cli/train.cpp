@@ -1,8 +1,8 @@
 // effnet train, crossval, sweep and classical: one study, with one or several trials.
 #include "effnet/apps/cli/commands.h"
-#include "effnet/apps/study/run_folder.h"
+#include "effnet/apps/study/recipe/suggestion.h"
+#include "effnet/apps/study/run/run_folder.h"
 #include "effnet/apps/study/study.h"
-#include "effnet/apps/study/suggestion.h"
 #include "effnet/models/classical/pipeline.h"
 
 namespace effnet::cli {

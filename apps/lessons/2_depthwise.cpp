@@ -1,6 +1,6 @@
 // Lesson 2: a depthwise convolution and a 1 x 1 one, against a full convolution. See docs/lessons/2-depthwise.md.
 #include "effnet/apps/lessons/claims.h"
-#include "effnet/layers/convolution.h"
+#include "effnet/layers/modules/convolution.h"
 
 using namespace effnet;
 using namespace effnet::lessons;

@@ -1,8 +1,8 @@
 // Lesson 3: batch norm, SiLU, and how the norm vanishes at inference. See docs/lessons/3-batch-norm.md.
-#include "effnet/layers/batch_norm.h"
+#include "effnet/layers/modules/batch_norm.h"
 
 #include "effnet/apps/lessons/claims.h"
-#include "effnet/layers/convolution.h"
+#include "effnet/layers/modules/convolution.h"
 
 using namespace effnet;
 using namespace effnet::lessons;

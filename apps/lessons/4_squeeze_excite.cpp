@@ -1,8 +1,8 @@
 // Lesson 4: squeeze-excitation lets the whole image speak to every pixel. See docs/lessons/4-squeeze-excite.md.
-#include "effnet/layers/squeeze_excite.h"
+#include "effnet/layers/modules/squeeze_excite.h"
 
 #include "effnet/apps/lessons/claims.h"
-#include "effnet/layers/convolution.h"
+#include "effnet/layers/modules/convolution.h"
 
 using namespace effnet;
 using namespace effnet::lessons;

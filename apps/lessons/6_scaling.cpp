@@ -1,7 +1,7 @@
 // Lesson 6: width, depth and resolution, alone and together. See docs/lessons/6-scaling.md.
 #include "effnet/apps/lessons/claims.h"
 #include "effnet/apps/study/explain/survey.h"
-#include "effnet/models/efficientnet.h"
+#include "effnet/models/backbones/efficientnet.h"
 
 using namespace effnet;
 using namespace effnet::lessons;

@@ -1,6 +1,6 @@
 // Lesson 7: what label smoothing does to logits, and how four optimizers step. See docs/lessons/7-training.md.
 #include "effnet/apps/lessons/claims.h"
-#include "effnet/layers/loss.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/optim/optimizer.h"
 
 using namespace effnet;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 
 namespace effnet::lessons {
 

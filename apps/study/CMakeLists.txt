@@ -15,9 +15,10 @@ foreach(file ${recipe_files})
 endforeach()
 configure_file(../recipes/built_in.cpp.in built_in_recipes.cpp @ONLY)
 
-effnet_library(study *.cpp ${CMAKE_CURRENT_BINARY_DIR}/built_in_recipes.cpp)
+effnet_library(study *.cpp card/*.cpp features/*.cpp infer/*.cpp recipe/*.cpp run/*.cpp train/*.cpp
+               ${CMAKE_CURRENT_BINARY_DIR}/built_in_recipes.cpp)
 target_link_libraries(effnet_study PUBLIC effnet_report effnet_data effnet_models effnet_optim effnet_classical
-                      effnet_bench PRIVATE ZLIB::ZLIB)
+                      PRIVATE ZLIB::ZLIB)
 target_compile_definitions(effnet_study PRIVATE EFFNET_VERSION="${PROJECT_VERSION}")
 target_include_directories(effnet_study SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 

@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "effnet/apps/study/labelled_images.h"
-#include "effnet/apps/study/machine.h"
-#include "effnet/apps/study/run_folder.h"
-#include "effnet/apps/study/settings.h"
-#include "effnet/apps/study/sources.h"
+#include "effnet/apps/study/card/machine.h"
+#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/apps/study/run/labelled_images.h"
+#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/apps/study/run/sources.h"
 
 namespace effnet {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "effnet/apps/study/monitor.h"
-#include "effnet/apps/study/recipe.h"
+#include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/apps/study/report/report.h"
-#include "effnet/data/dataset.h"
+#include "effnet/data/dataset/dataset.h"
 
 namespace effnet {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "effnet/kernels/error.h"
-#include "effnet/tensor/files.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet {
 

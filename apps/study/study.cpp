@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/evaluation.h"
-#include "effnet/apps/study/trial_runner.h"
+#include "effnet/apps/study/run/trial_runner.h"
 
 namespace effnet {
 namespace {

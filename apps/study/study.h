@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "effnet/apps/study/monitor.h"
-#include "effnet/apps/study/recipe.h"
+#include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/apps/study/report/report.h"
 #include "effnet/optim/ranks.h"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/models/classical/pipeline.h"
 
 using namespace effnet;

@@ -5,11 +5,11 @@
 #include <cstdio>
 
 #include "effnet/apps/study/stopwatch.h"
-#include "effnet/data/audit.h"
+#include "effnet/data/audit/audit.h"
+#include "effnet/data/image/phantoms.h"
 #include "effnet/data/loader.h"
-#include "effnet/data/phantoms.h"
-#include "effnet/data/split.h"
-#include "effnet/kernels/system.h"
+#include "effnet/data/split/split.h"
+#include "effnet/kernels/platform/system.h"
 
 int main(int count, char** arguments) try {
   using namespace effnet;

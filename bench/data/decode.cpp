@@ -8,9 +8,9 @@
 #include <cstdio>
 
 #include "effnet/apps/study/stopwatch.h"
-#include "effnet/data/dataset.h"
-#include "effnet/data/resize.h"
-#include "effnet/tensor/files.h"
+#include "effnet/data/dataset/dataset.h"
+#include "effnet/data/image/resize.h"
+#include "effnet/tensor/io/files.h"
 
 int main(int count, char** arguments) try {
   using namespace effnet;

@@ -3,9 +3,9 @@
 #include <chrono>
 
 #include "effnet/kernels/cpu/kernel_set.h"
-#include "effnet/kernels/error.h"
 #include "effnet/kernels/host_backend.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::kernels {
 namespace cpu {

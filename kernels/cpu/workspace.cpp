@@ -5,8 +5,8 @@
 #include <cstring>
 #include <exception>
 
-#include "effnet/kernels/error.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::kernels::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // Stands in for the CUDA back end in a build without the CUDA Toolkit.
 #include "effnet/kernels/cuda/backend.h"
-#include "effnet/kernels/error.h"
 #include "effnet/kernels/exchange.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels {
 

@@ -4,7 +4,7 @@
 #include "effnet/kernels/cuda/fused/fused.h"
 #include "effnet/kernels/cuda/plain/plain.h"
 #include "effnet/kernels/cuda/uploader.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 
 #include "effnet/kernels/cuda/libraries.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
 

@@ -1,7 +1,7 @@
 // Finds out whether a card can be used, and if not, what to tell the user.
 #include "effnet/kernels/cuda/gpu.h"
-#include "effnet/kernels/error.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::kernels::cuda {
 namespace {

@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "effnet/kernels/cuda/libraries.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "effnet/kernels/cuda/backend.h"
 #include "effnet/kernels/cuda/gpu.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 #ifdef EFFNET_NCCL
 #include <nccl.h>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/kernels/view.h"
 
 namespace effnet::kernels::cuda {

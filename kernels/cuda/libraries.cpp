@@ -8,7 +8,7 @@
 #include <nccl.h>
 #endif
 
-#include "effnet/kernels/library.h"
+#include "effnet/kernels/platform/library.h"
 
 namespace effnet::kernels::cuda {
 namespace {

@@ -1,4 +1,4 @@
-// NVIDIA's libraries, which are loaded and not linked (see kernels/library.h). The simulated cards replace
+// NVIDIA's libraries, which are loaded and not linked (see kernels/platform/library.h). The simulated cards replace
 // libraries.cpp, and so hand out stand-ins.
 #pragma once
 

@@ -6,9 +6,9 @@
 // XGBoost grows the trees. They are then copied into the project's own, so that predicting needs no XGBoost.
 #include <fmt/core.h>
 
-#include "effnet/kernels/error.h"
 #include "effnet/kernels/formulas/loss.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/models/classical/tree.h"
 
 #ifdef EFFNET_HAS_XGBOOST

@@ -3,8 +3,8 @@
 #include <Eigen/Cholesky>
 #include <algorithm>
 
-#include "effnet/kernels/error.h"
-#include "effnet/layers/ops.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/parallel.h"
 
 namespace effnet::classical {

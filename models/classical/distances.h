@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/parallel.h"
 
 namespace effnet::classical {

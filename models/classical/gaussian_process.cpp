@@ -14,8 +14,8 @@
 #include <numbers>
 #include <utility>
 
-#include "effnet/kernels/error.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/models/classical/cholesky.h"
 #include "effnet/models/classical/distances.h"
 #include "effnet/models/classical/methods.h"

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "effnet/layers/linear.h"
-#include "effnet/layers/loss.h"
+#include "effnet/layers/modules/linear.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/models/classical/lbfgs.h"
 #include "effnet/models/classical/methods.h"
 #include "effnet/optim/optimizer.h"

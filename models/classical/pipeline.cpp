@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/classical/methods.h"
 
 namespace effnet::classical {

@@ -14,8 +14,8 @@
 #include <string_view>
 #include <vector>
 
-#include "effnet/layers/module.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/layers/modules/module.h"
+#include "effnet/tensor/io/safetensors.h"
 
 namespace effnet::classical {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/classical/methods.h"
 
 namespace effnet::classical {

@@ -12,7 +12,7 @@
 #include <numeric>
 
 #include "effnet/kernels/formulas/elementwise.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/models/classical/distances.h"
 #include "effnet/models/classical/lbfgs.h"
 #include "effnet/models/classical/methods.h"

@@ -1,7 +1,7 @@
 #include "effnet/models/onnx/export.h"
 
-#include "effnet/models/description.h"
 #include "effnet/models/onnx/graph.h"
+#include "effnet/models/weights/description.h"
 
 namespace effnet {
 

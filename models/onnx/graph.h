@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "effnet/layers/module.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/layers/modules/module.h"
+#include "effnet/tensor/io/safetensors.h"
 
 namespace effnet::onnx_graph {
 

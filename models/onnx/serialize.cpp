@@ -1,5 +1,5 @@
 // A graph in ONNX's file format. This is the only file that knows ONNX's and protobuf's headers.
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/onnx/export.h"
 #include "effnet/models/onnx/graph.h"
 

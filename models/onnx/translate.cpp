@@ -9,7 +9,7 @@
 #include <map>
 #include <tuple>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/onnx/graph.h"
 #include "effnet/tensor/trace.h"
 

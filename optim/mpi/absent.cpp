@@ -1,5 +1,5 @@
 // Stands in for MPI in a build without it.
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/optim/mpi/calls.h"
 
 namespace effnet::mpi {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <thread>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::mpi {
 namespace {

@@ -1,7 +1,7 @@
-#include "effnet/data/audit.h"
+#include "effnet/data/audit/audit.h"
 
-#include "effnet/data/phantoms.h"
-#include "effnet/data/split.h"
+#include "effnet/data/image/phantoms.h"
+#include "effnet/data/split/split.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "effnet/data/phantoms.h"
+#include "effnet/data/image/phantoms.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "effnet/data/digest.h"
+#include "effnet/data/dataset/digest.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {

@@ -1,4 +1,4 @@
-#include "effnet/data/hsv_statistics.h"
+#include "effnet/data/image/hsv_statistics.h"
 
 #include "effnet/tests/data/pictures.h"
 

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "effnet/data/csv.h"
-#include "effnet/data/formats/formats.h"
+#include "effnet/data/dataset/csv.h"
+#include "effnet/data/image/formats/formats.h"
 #include "effnet/tests/data/pictures.h"
 
 namespace effnet::testing {

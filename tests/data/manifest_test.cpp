@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "effnet/data/csv.h"
-#include "effnet/data/listing.h"
-#include "effnet/kernels/error.h"
+#include "effnet/data/dataset/csv.h"
+#include "effnet/data/dataset/listing.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/architecture.h"
 #include "effnet/tests/data/pictures.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "effnet/data/cache.h"
-#include "effnet/data/resize.h"
+#include "effnet/data/cache/cache.h"
+#include "effnet/data/image/resize.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {

@@ -1,4 +1,4 @@
-#include "effnet/data/split.h"
+#include "effnet/data/split/split.h"
 
 #include <set>
 

@@ -2,8 +2,8 @@
 // One from metadata survives being written and read again.
 #include <cstdlib>
 
-#include "effnet/kernels/error.h"
-#include "effnet/models/description.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/weights/description.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace effnet;

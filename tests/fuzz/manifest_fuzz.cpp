@@ -1,9 +1,9 @@
 // Any bytes are either refused as a manifest with an Error, or give a set whose cells survive being written and read.
 #include <cstdlib>
 
-#include "effnet/data/csv.h"
-#include "effnet/data/listing.h"
-#include "effnet/kernels/error.h"
+#include "effnet/data/dataset/csv.h"
+#include "effnet/data/dataset/listing.h"
+#include "effnet/kernels/platform/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace effnet;

@@ -1,8 +1,8 @@
 // Any bytes are either refused as a recipe with an Error, or give one that survives being written and read.
 #include <cstdlib>
 
-#include "effnet/apps/study/recipe.h"
-#include "effnet/kernels/error.h"
+#include "effnet/apps/study/recipe/recipe.h"
+#include "effnet/kernels/platform/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace effnet;

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "effnet/kernels/error.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/tensor/io/safetensors.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto path = std::filesystem::temp_directory_path() / ("effnet-fuzz-" + std::to_string(getpid()));

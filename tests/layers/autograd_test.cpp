@@ -1,5 +1,5 @@
-#include "effnet/layers/dropout.h"
-#include "effnet/layers/linear.h"
+#include "effnet/layers/modules/dropout.h"
+#include "effnet/layers/modules/linear.h"
 #include "effnet/tests/layers/gradient_check.h"
 
 using namespace effnet;

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tests/support/tensors.h"
 
 namespace effnet::testing {

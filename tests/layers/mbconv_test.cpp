@@ -1,6 +1,6 @@
 // The fused and folded layers against their unfused twins.
 #include "effnet/layers/conv_head.h"
-#include "effnet/layers/pool.h"
+#include "effnet/layers/ops/pool.h"
 #include "effnet/layers/stem.h"
 #include "effnet/tests/support/tensors.h"
 

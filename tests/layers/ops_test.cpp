@@ -1,7 +1,7 @@
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/convolution.h"
-#include "effnet/layers/loss.h"
-#include "effnet/layers/pool.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/convolution.h"
+#include "effnet/layers/ops/loss.h"
+#include "effnet/layers/ops/pool.h"
 #include "effnet/tests/layers/gradient_check.h"
 
 using namespace effnet;

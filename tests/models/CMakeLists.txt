@@ -1,1 +1,2 @@
 effnet_test(models effnet_models effnet_optim)
+effnet_add_subfolders()

@@ -1,8 +1,8 @@
 // Weights that are not quite the network that effnet builds, and heads that are kept.
 #include <algorithm>
 
-#include "effnet/models/description.h"
 #include "effnet/models/model.h"
+#include "effnet/models/weights/description.h"
 #include "effnet/tests/models/reference.h"
 #include "effnet/tests/support/support.h"
 #include "effnet/tests/support/tensors.h"

@@ -1,6 +1,6 @@
 // How the backbones other than EfficientNet are made, saved and recognised. pytorch_test.cpp checks what they compute.
 #include "effnet/models/model.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/tensor/io/safetensors.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {

@@ -1,4 +1,4 @@
-#include "effnet/models/hub.h"
+#include "effnet/models/weights/hub.h"
 
 #include <fmt/core.h>
 

@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "effnet/kernels/error.h"
-#include "effnet/models/description.h"
-#include "effnet/models/registry.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/registry.h"
+#include "effnet/models/weights/description.h"
 #include "effnet/tests/models/loopback_server.h"
 #include "effnet/tests/models/reference.h"
 #include "effnet/tests/support/support.h"

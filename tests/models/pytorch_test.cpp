@@ -1,13 +1,13 @@
 // effnet against PyTorch and the libraries built on it. Each test has its twin in tests/reference/make_reference.py.
 #include <fmt/core.h>
 
-#include "effnet/layers/batch_norm.h"
-#include "effnet/layers/convolution.h"
-#include "effnet/layers/loss.h"
+#include "effnet/layers/modules/batch_norm.h"
+#include "effnet/layers/modules/convolution.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/models/model.h"
-#include "effnet/models/tensor_names.h"
+#include "effnet/models/weights/tensor_names.h"
 #include "effnet/optim/optimizer.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/tensor/io/safetensors.h"
 #include "effnet/tests/models/reference.h"
 #include "effnet/tests/support/support.h"
 

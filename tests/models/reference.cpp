@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "effnet/models/hub.h"
-#include "effnet/tensor/safetensors.h"
+#include "effnet/models/weights/hub.h"
+#include "effnet/tensor/io/safetensors.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {

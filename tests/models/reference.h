@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "effnet/layers/module.h"
+#include "effnet/layers/modules/module.h"
 #include "effnet/tests/support/hub.h"
 
 namespace effnet::testing {

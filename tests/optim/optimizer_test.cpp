@@ -1,7 +1,7 @@
 // The update rules themselves are compared with PyTorch's in tests/reference.
 #include "effnet/optim/optimizer.h"
-#include "effnet/layers/linear.h"
-#include "effnet/layers/loss.h"
+#include "effnet/layers/modules/linear.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/optim/schedule.h"
 #include "effnet/tests/support/tensors.h"
 

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "effnet/kernels/error.h"
-#include "effnet/models/hub.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/models/model.h"
+#include "effnet/models/weights/hub.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {

@@ -1,7 +1,7 @@
-#include "effnet/tensor/safetensors.h"
+#include "effnet/tensor/io/safetensors.h"
 
-#include "effnet/kernels/error.h"
-#include "effnet/tensor/files.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/tensor/io/files.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {

@@ -1,5 +1,5 @@
 #include "effnet/tensor/allocator.h"
-#include "effnet/tensor/files.h"
+#include "effnet/tensor/io/files.h"
 #include "effnet/tests/support/tensors.h"
 
 using namespace effnet;

@@ -1,5 +1,5 @@
 #include "effnet/apps/bench/rivals.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::bench {
 

@@ -7,7 +7,7 @@
 #include "effnet/kernels/cuda/backend.h"
 #include "effnet/kernels/cuda/gpu.h"
 #include "effnet/kernels/cuda/libraries.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/device.h"
 
 // The library's function of this name, looked up once.

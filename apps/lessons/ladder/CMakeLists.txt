@@ -1,4 +1,4 @@
-# The ladder for a real card. tests/lessons builds the same kernels for the host shim.
+# The ladder for a real card. tests/apps/lessons builds the same kernels for the host shim.
 set(EFFNET_MY_KERNEL "" CACHE FILEPATH "A .cu file that defines my_depthwise(), in place of my_kernel.cu")
 file(GLOB kernels CONFIGURE_DEPENDS [0-9]_*.cu)
 if(EFFNET_MY_KERNEL)

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "effnet/kernels/cuda/backend.h"
-#include "effnet/layers/convolution.h"
+#include "effnet/layers/modules/convolution.h"
 
 namespace effnet::ladder {
 namespace {

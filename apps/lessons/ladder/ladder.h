@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "effnet/apps/lessons/ladder/kernels.h"
-#include "effnet/layers/window.h"
+#include "effnet/layers/ops/window.h"
 
 namespace effnet::ladder {
 

@@ -5,7 +5,7 @@
 
 #include "effnet/apps/bench/rivals.h"
 #include "effnet/apps/lessons/ladder/ladder.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::ladder {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "effnet/apps/study/grad_cam.h"
-#include "effnet/apps/study/predictor.h"
-#include "effnet/data/resize.h"
+#include "effnet/apps/study/infer/grad_cam.h"
+#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/data/image/resize.h"
 #include "effnet/layers/conv_head.h"
 #include "effnet/layers/stem.h"
 

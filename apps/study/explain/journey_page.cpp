@@ -10,7 +10,7 @@
 #include "effnet/apps/study/explain/summary.h"
 #include "effnet/apps/study/report/numbers.h"
 #include "effnet/apps/study/report/page.h"
-#include "effnet/data/text.h"
+#include "effnet/data/dataset/text.h"
 
 namespace effnet::explain {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "effnet/apps/study/stopwatch.h"
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/graph.h"
 
 namespace effnet::explain {

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "effnet/apps/study/explain/summary.h"
-#include "effnet/data/resize.h"
+#include "effnet/data/image/resize.h"
 
 namespace effnet::explain {
 namespace {

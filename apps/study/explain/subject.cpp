@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "effnet/apps/study/settings.h"
-#include "effnet/data/image.h"
-#include "effnet/models/efficientnet.h"
-#include "effnet/models/imagenet_classes.h"
-#include "effnet/models/registry.h"
+#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/data/image/image.h"
+#include "effnet/models/backbones/efficientnet.h"
+#include "effnet/models/backbones/registry.h"
+#include "effnet/models/weights/imagenet_classes.h"
 
 namespace effnet::explain {
 namespace {

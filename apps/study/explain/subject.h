@@ -5,7 +5,7 @@
 #include <string>
 
 #include "effnet/apps/study/monitor.h"
-#include "effnet/apps/study/recipe.h"
+#include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/models/model.h"
 
 namespace effnet::explain {

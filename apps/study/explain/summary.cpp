@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/report/numbers.h"
-#include "effnet/data/text.h"
-#include "effnet/models/efficientnet.h"
-#include "effnet/models/registry.h"
+#include "effnet/data/dataset/text.h"
+#include "effnet/models/backbones/efficientnet.h"
+#include "effnet/models/backbones/registry.h"
 
 namespace effnet::explain {
 namespace {

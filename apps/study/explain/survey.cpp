@@ -7,10 +7,10 @@
 #include "effnet/apps/study/explain/layer_timer.h"
 #include "effnet/layers/conv_head.h"
 #include "effnet/layers/conv_norm.h"
-#include "effnet/layers/fused_block.h"
+#include "effnet/layers/fused/fused_block.h"
 #include "effnet/layers/stem.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/models/classifier.h"
-#include "effnet/models/registry.h"
 
 namespace effnet::explain {
 namespace {

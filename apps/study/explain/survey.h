@@ -7,7 +7,7 @@
 
 #include "effnet/apps/study/explain/traffic.h"
 #include "effnet/models/architecture.h"
-#include "effnet/tensor/files.h"
+#include "effnet/tensor/io/files.h"
 #include "effnet/tensor/tensor.h"
 
 namespace effnet::explain {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::metrics {
 namespace {

@@ -11,9 +11,9 @@
 
 #include "effnet/apps/study/metrics/intervals.h"
 #include "effnet/apps/study/metrics/scores.h"
-#include "effnet/kernels/error.h"
 #include "effnet/kernels/formulas/random.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/system.h"
 
 namespace effnet::metrics {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::metrics {
 namespace {

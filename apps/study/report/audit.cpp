@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/report/numbers.h"
-#include "effnet/data/text.h"
+#include "effnet/data/dataset/text.h"
 
 namespace effnet::report {
 namespace {

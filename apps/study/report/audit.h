@@ -5,7 +5,7 @@
 #include <string>
 
 #include "effnet/apps/study/report/report.h"
-#include "effnet/data/audit.h"
+#include "effnet/data/audit/audit.h"
 
 namespace effnet::report {
 

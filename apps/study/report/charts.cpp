@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include "effnet/data/text.h"
+#include "effnet/data/dataset/text.h"
 
 namespace effnet::report {
 namespace {

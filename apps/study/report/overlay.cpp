@@ -6,8 +6,8 @@
 #include <array>
 #include <cmath>
 
-#include "effnet/data/resize.h"
-#include "effnet/kernels/error.h"
+#include "effnet/data/image/resize.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::report {
 namespace {

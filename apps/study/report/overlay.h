@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "effnet/apps/study/report/trial.h"
-#include "effnet/data/image.h"
+#include "effnet/data/image/image.h"
 
 namespace effnet::report {
 

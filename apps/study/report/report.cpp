@@ -7,9 +7,9 @@
 
 #include "effnet/apps/study/report/charts.h"
 #include "effnet/apps/study/report/sections.h"
-#include "effnet/data/text.h"
-#include "effnet/kernels/error.h"
-#include "effnet/tensor/files.h"
+#include "effnet/data/dataset/text.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet::report {
 namespace {

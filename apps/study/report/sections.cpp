@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/study/report/charts.h"
-#include "effnet/data/text.h"
-#include "effnet/kernels/error.h"
+#include "effnet/data/dataset/text.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::report {
 

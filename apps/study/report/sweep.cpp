@@ -6,7 +6,7 @@
 
 #include "effnet/apps/study/report/charts.h"
 #include "effnet/apps/study/report/sections.h"
-#include "effnet/data/text.h"
+#include "effnet/data/dataset/text.h"
 
 namespace effnet::report {
 namespace {

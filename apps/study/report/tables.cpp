@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
-#include "effnet/data/text.h"
+#include "effnet/data/dataset/text.h"
 
 namespace effnet::report {
 namespace {

@@ -7,9 +7,9 @@
 #include <tuple>
 
 #include "effnet/apps/study/metrics/metrics.h"
-#include "effnet/data/csv.h"
-#include "effnet/kernels/error.h"
-#include "effnet/tensor/files.h"
+#include "effnet/data/dataset/csv.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet::report {
 

@@ -6,7 +6,7 @@
 #include "effnet/kernels/cuda/folded/block.cuh"
 #include "effnet/kernels/cuda/folded/ends.cuh"
 #include "effnet/kernels/cuda/folded/packing.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
 namespace folded {

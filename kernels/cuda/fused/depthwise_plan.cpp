@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda::fused {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <string>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda::fused {
 namespace {

@@ -2,7 +2,7 @@
 // neighbours at a time.
 #include "effnet/kernels/cuda/plain/each.cuh"
 #include "effnet/kernels/cuda/plain/plain.h"
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
 namespace plain {

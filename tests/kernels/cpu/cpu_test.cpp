@@ -1,7 +1,7 @@
 #include <cfloat>
 
 #include "effnet/kernels/cpu/backend.h"
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/system.h"
 #include "effnet/tests/kernels/cpu/more_cases.h"
 #include "effnet/tests/support/support.h"
 

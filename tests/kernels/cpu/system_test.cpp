@@ -1,4 +1,4 @@
-#include "effnet/kernels/system.h"
+#include "effnet/kernels/platform/system.h"
 
 #include <sys/resource.h>
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "effnet/apps/study/kernel_benchmark.h"
+#include "effnet/apps/bench/jobs/kernel_benchmark.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tests/kernels/cuda/card.h"
 #include "effnet/tests/support/support.h"

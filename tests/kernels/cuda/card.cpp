@@ -1,7 +1,7 @@
 #include "effnet/tests/kernels/cuda/card.h"
 
 #include "effnet/kernels/cuda/backend.h"
-#include "effnet/layers/loss.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/tests/support/tensors.h"
 
 namespace effnet::testing {

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "effnet/layers/dropout.h"
-#include "effnet/layers/linear.h"
-#include "effnet/models/efficientnet.h"
+#include "effnet/layers/modules/dropout.h"
+#include "effnet/layers/modules/linear.h"
+#include "effnet/models/backbones/efficientnet.h"
 #include "effnet/optim/optimizer.h"
 #include "effnet/tests/kernels/cases/cases.h"
 

@@ -1,5 +1,5 @@
 // Summing gradients across ranks, as far as one card can show it.
-#include "effnet/layers/loss.h"
+#include "effnet/layers/ops/loss.h"
 #include "effnet/optim/gradient_sum.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tests/kernels/cuda/card.h"

@@ -1,5 +1,5 @@
 // 16 bits are hardest on published weights and grey pictures, which random numbers do not resemble.
-#include "effnet/data/resize.h"
+#include "effnet/data/image/resize.h"
 #include "effnet/models/model.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tests/kernels/cuda/card.h"

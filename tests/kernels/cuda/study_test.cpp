@@ -1,8 +1,8 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
-#include "effnet/apps/study/card_check.h"
-#include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/card/card_check.h"
+#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/kernels/cuda/card.h"
-#include "effnet/tests/study/small_study.h"
 #include "effnet/tests/support/tensors.h"
 
 using namespace effnet;

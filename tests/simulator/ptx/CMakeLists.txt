@@ -36,7 +36,7 @@ find_program(EFFNET_NVDISASM nvdisasm HINTS ${CUDAToolkit_BIN_DIR})
 
 effnet_test(ptx effnet_interpreter effnet_planted_kernels effnet_kernel_cases effnet_study)
 add_dependencies(ptx_test effnet_ptx effnet_ptx_of_tests)
-target_sources(ptx_test PRIVATE ../../cli/command.cpp ../../kernels/cuda/card.cpp)
+target_sources(ptx_test PRIVATE ../../apps/cli/command.cpp ../../kernels/cuda/card.cpp)
 target_compile_definitions(ptx_test PRIVATE EFFNET_COMMAND="$<TARGET_FILE:effnet_ptx>" EFFNET_NVDISASM="${EFFNET_NVDISASM}")
 
 # The tests that a real card runs, on one card of each architecture. No suite is excluded: doctest only needs other

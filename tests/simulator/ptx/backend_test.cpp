@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tests/simulator/simulator.h"
 #include "effnet/tests/support/support.h"
 

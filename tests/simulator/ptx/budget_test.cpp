@@ -1,11 +1,11 @@
 // What decides a card's speed and can be counted without one: launches, waits, allocations, captures and memory, at
 // full size on a simulated H100.
-#include "effnet/apps/study/prediction.h"
-#include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/infer/prediction.h"
+#include "effnet/apps/study/infer/predictor.h"
 #include "effnet/kernels/backend.h"
 #include "effnet/tensor/autograd.h"
+#include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
-#include "effnet/tests/study/small_study.h"
 
 namespace effnet::testing {
 namespace {

@@ -1,5 +1,5 @@
 // The kernels on other cards than card 0, which the tests in tests/kernels/cuda use.
-#include "effnet/apps/study/machine.h"
+#include "effnet/apps/study/card/machine.h"
 #include "effnet/kernels/cuda/backend.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tensor/graph.h"

@@ -1,5 +1,5 @@
 // The whole command on a simulated card, as its users run it.
-#include "effnet/tests/cli/command.h"
+#include "effnet/tests/apps/cli/command.h"
 
 #include <sstream>
 

@@ -1,5 +1,5 @@
 // The code that calls cuDNN and NCCL, against their stand-ins.
-#include "effnet/apps/study/card_check.h"
+#include "effnet/apps/study/card/card_check.h"
 #include "effnet/kernels/exchange.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tensor/tensor.h"

@@ -1,8 +1,8 @@
 // What happens when a card's memory runs out.
-#include "effnet/layers/ops.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/graph.h"
+#include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
-#include "effnet/tests/study/small_study.h"
 
 namespace effnet::testing {
 namespace {

@@ -2,11 +2,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "effnet/apps/study/card_trust.h"
-#include "effnet/apps/study/machine.h"
-#include "effnet/apps/study/predictor.h"
+#include "effnet/apps/study/card/card_trust.h"
+#include "effnet/apps/study/card/machine.h"
+#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
-#include "effnet/tests/study/small_study.h"
 
 namespace effnet::testing {
 namespace {

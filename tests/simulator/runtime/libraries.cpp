@@ -1,7 +1,7 @@
 // Takes the place of kernels/cuda/libraries.cpp.
 #include "effnet/tests/simulator/runtime/libraries.h"
 
-#include "effnet/kernels/error.h"
+#include "effnet/kernels/platform/error.h"
 #include "effnet/tests/simulator/runtime/machine.h"
 
 using effnet::kernels::cuda::Nvidia;

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <memory>
 
-#include "effnet/tensor/files.h"
+#include "effnet/tensor/io/files.h"
 
 namespace effnet::simulator::ptx {
 namespace {

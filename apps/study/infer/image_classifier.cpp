@@ -1,0 +1,70 @@
+#include "effnet/apps/study/infer/image_classifier.h"
+
+#include <algorithm>
+
+#include "effnet/apps/study/features/feature_classifier.h"
+#include "effnet/apps/study/infer/grad_cam.h"
+#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/apps/study/run/labelled_images.h"
+#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/models/weights/source.h"
+
+namespace effnet {
+namespace {
+
+class NetworkClassifier : public ImageClassifier {
+ public:
+  NetworkClassifier(Model model, Device device, int most_images)
+      : model_(std::move(model)), device_(device), predictor_(*model_.network, device, {.most_images = most_images}) {
+    threshold = model_.threshold;
+  }
+
+  std::string name() const override { return model_.network->architecture().backbone; }
+  const std::vector<std::string>& classes() const override { return model_.classes; }
+  const Preprocessing& preprocessing() const override { return model_.preprocessing; }
+
+  Tensor probabilities(std::span<const Image> pictures) override {
+    return model_.network->probabilities(predictor_.logits(to_input(pictures, model_.preprocessing, device_)));
+  }
+  Tensor probabilities(const LabelledImages& images, std::span<const int> samples, const Progress& progress) override {
+    return model_.network->probabilities(
+        predictor_.logits(images.cache(), examples_of(images.set(), samples), model_.preprocessing, progress));
+  }
+
+  bool has_heat_maps() const override { return true; }
+  std::vector<report::HeatMap> heat_maps(std::span<const Image> pictures, std::span<const int> classes) override {
+    const size_t batch = predictor_.batch_rows(model_.preprocessing.size);
+    std::vector<report::HeatMap> maps;
+    for (size_t first = 0; first < pictures.size(); first += batch) {
+      const size_t count = std::min(batch, pictures.size() - first);
+      predictor_.require_trust(model_.preprocessing.size, static_cast<int>(count));
+      std::ranges::move(grad_cam(model_, pictures.subspan(first, count), classes.subspan(first, count)),
+                        std::back_inserter(maps));
+    }
+    return maps;
+  }
+
+ private:
+  Model model_;
+  Device device_;
+  Predictor predictor_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device, int most_images) {
+  return std::make_unique<NetworkClassifier>(std::move(model), device, most_images);
+}
+
+std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, const Recipe& recipe, Device device,
+                                                   Monitor& monitor) {
+  try {
+    return network_classifier(stored_model(source, recipe, device, monitor), device);
+  } catch (const NotANetwork& found) {
+    std::unique_ptr<ImageClassifier> model = FeatureClassifier::open(found.file, device);
+    if (model->threshold.positive.empty()) model->threshold = run_threshold(source, model->classes());
+    return model;
+  }
+}
+
+}  // namespace effnet

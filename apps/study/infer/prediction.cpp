@@ -1,0 +1,128 @@
+#include "effnet/apps/study/infer/prediction.h"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <fstream>
+#include <future>
+
+#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/run/claim.h"
+#include "effnet/data/image/resize.h"
+#include "effnet/tensor/parallel.h"
+
+namespace effnet {
+namespace {
+
+Image under_heat_map(const Prediction& prediction, const report::HeatMap& map, Fit fit) {
+  if (fit == Fit::crop) return report::overlay(prediction.picture, map);
+  // The model saw all of the picture, so the map can lie over it in its own proportions.
+  constexpr double kLongestSide = 768;
+  const Image whole = read_image(prediction.path);
+  const double scale = std::min(1.0, kLongestSide / std::max(whole.height, whole.width));
+  const auto scaled = [&](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
+  return report::overlay(resize(whole, scaled(whole.height), scaled(whole.width)), map);
+}
+
+// A PNG file starts with a signature and a header of fixed sizes. Chunks of any kind may follow.
+constexpr size_t kPngHeaderBytes = 33;
+
+// A chunk of text that tells which image a heat map is of: its length, its type and content, and their checksum.
+std::string origin_chunk(const std::string& image) {
+  const auto big_endian = [](size_t n) {
+    return std::string{static_cast<char>(n >> 24), static_cast<char>(n >> 16), static_cast<char>(n >> 8),
+                       static_cast<char>(n)};
+  };
+  const std::string body = fmt::format("tEXtHeat map of{}{:016x}", '\0', std::hash<std::string>()(read_file(image)));
+  return big_endian(body.size() - 4) + body +
+         big_endian(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+bool has_chunk(const std::filesystem::path& png, const std::string& chunk) {
+  std::string start(kPngHeaderBytes + chunk.size(), '\0');
+  std::ifstream(png, std::ios::binary).read(start.data(), std::ssize(start));
+  return start.ends_with(chunk);
+}
+
+}  // namespace
+
+std::string HeatMapNames::claim(const std::string& image) {
+  const std::string name = folder_ / (std::filesystem::path(image).stem() += ".heatmap");
+  std::string origin;
+  for (int& number = last_numbers_[name];;) {
+    const std::filesystem::path file = numbered_path(name, ++number, ".png");
+    if (claim_file(file)) return file;
+    if (origin.empty()) origin = origin_chunk(image);
+    if (has_chunk(file, origin)) return file;
+  }
+}
+
+void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
+                     const std::function<void(std::span<const Prediction>)>& receive) {
+  const size_t batch = Predictor::batch_size(model.preprocessing().size, device), classes = model.classes().size();
+  // The cores decode the next files while a GPU works on these. On the CPU the two would only fight for them. All cores
+  // wait for the slowest file of a stretch, so beside a GPU a stretch is several batches.
+  const size_t stretch = device.is_host() ? batch : 8 * batch;
+  const auto start_decoding = [&](size_t first) {
+    return std::async(device.is_host() ? std::launch::deferred : std::launch::async, [=, &model] {
+      return read_inputs(paths.subspan(first, std::min(stretch, paths.size() - first)), model.preprocessing());
+    });
+  };
+
+  auto next = start_decoding(0);
+  std::vector<InputImage> decoded;
+  for (size_t first = 0; first < paths.size(); first += batch) {
+    if (first % stretch == 0) {
+      decoded = next.get();
+      if (first + stretch < paths.size()) next = start_decoding(first + stretch);
+    }
+    const std::span inputs = std::span(decoded).subspan(first % stretch, std::min(batch, paths.size() - first));
+    std::vector<Image> pictures;
+    for (InputImage& input : inputs) {
+      if (input.error.empty()) pictures.push_back(std::move(input.image));
+    }
+    std::vector<float> probabilities;
+    if (!pictures.empty()) probabilities = model.probabilities(pictures).values();
+    std::vector<Prediction> predictions;
+    for (size_t i = 0, row = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].error.empty()) {
+        predictions.push_back({paths[first + i], inputs[i].error, inputs[i].image});
+        continue;
+      }
+      const std::span<const float> own(&probabilities[row * classes], classes);
+      predictions.push_back({paths[first + i], inputs[i].error, pictures[row++], own,
+                             static_cast<int>(std::max_element(own.begin(), own.end()) - own.begin())});
+    }
+    receive(predictions);
+  }
+}
+
+void predict_files(ImageClassifier& model, Device device, std::span<const std::string> paths,
+                   const std::function<void(const Prediction&)>& receive) {
+  predict_batches(model, device, paths, [&](std::span<const Prediction> batch) {
+    for (const Prediction& prediction : batch) receive(prediction);
+  });
+}
+
+void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predictions,
+                     std::span<const std::string> files) {
+  if (files.size() != predictions.size()) throw Error("write_heat_maps() needs a file name for each prediction");
+  std::vector<size_t> places;
+  std::vector<Image> pictures;
+  std::vector<int> labels;
+  for (size_t i = 0; i < predictions.size(); ++i) {
+    if (!predictions[i].error.empty()) continue;
+    places.push_back(i);
+    pictures.push_back(predictions[i].picture);
+    labels.push_back(predictions[i].label);
+  }
+  const std::vector<report::HeatMap> maps = model.heat_maps(pictures, labels);
+  for_each_item(std::ssize(maps), [&](int64_t i) {
+    const Prediction& prediction = predictions[places[i]];
+    std::string png = encode_png(under_heat_map(prediction, maps[i], model.preprocessing().fit));
+    write_file(files[places[i]], png.insert(kPngHeaderBytes, origin_chunk(prediction.path)), Sync::skip);
+  });
+}
+
+}  // namespace effnet

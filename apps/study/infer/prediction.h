@@ -1,0 +1,47 @@
+// Classifies image files, as `effnet predict` does: any number of them, in bounded memory.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+
+#include "effnet/apps/study/infer/image_classifier.h"
+#include "effnet/data/image/image.h"
+
+namespace effnet {
+
+struct Prediction {
+  const std::string& path;
+  const std::string& error;  // why the file cannot be read; if not empty, there is nothing below
+  const Image& picture;      // as the model saw it
+  std::span<const float> probabilities;
+  int label = 0;
+};
+
+// Calls `receive` for each file in order. The model is on `device`.
+void predict_files(ImageClassifier& model, Device device, std::span<const std::string> paths,
+                   const std::function<void(const Prediction&)>& receive);
+// The same, a batch at a time.
+void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
+                     const std::function<void(std::span<const Prediction>)>& receive);
+
+// Names the heat maps in a folder: NAME.heatmap.png, or NAME.heatmap-2.png and so on where that is another image's.
+// Each map holds a hash of its image's file, so an image that is classified again gets the name it had.
+class HeatMapNames {
+ public:
+  explicit HeatMapNames(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  std::string claim(const std::string& image);
+
+ private:
+  std::filesystem::path folder_;
+  std::map<std::string, int> last_numbers_;  // by NAME
+};
+
+// Writes each file's picture under the Grad-CAM map of its predicted class, as a PNG file with the name at the same
+// place, on all cores. Predictions with an error are left out.
+void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predictions,
+                     std::span<const std::string> files);
+
+}  // namespace effnet

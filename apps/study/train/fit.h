@@ -1,0 +1,28 @@
+// Trains one model: the loop over epochs, with validation, schedules, the choice of an epoch, and checkpoints.
+#pragma once
+
+#include <filesystem>
+
+#include "effnet/apps/study/monitor.h"
+#include "effnet/apps/study/recipe/recipe.h"
+#include "effnet/apps/study/train/fit_state.h"
+#include "effnet/data/loader.h"
+#include "effnet/models/model.h"
+
+namespace effnet {
+
+struct FitData {
+  const ImageCache& cache;
+  std::vector<Example> train, validation;
+  Ranks ranks;  // that fit the model together, each on its part of every batch. Rank 0 writes the checkpoint
+};
+
+// Moves the model to the cache's device, and leaves it with the weights of chosen_epoch(). With a `checkpoint` file it
+// goes on from there if the file exists, and writes it from time to time. A card must first pass trust_card().
+FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor,
+             const std::filesystem::path& checkpoint = {});
+
+// From 1.
+int chosen_epoch(const FitState& state, const Recipe& recipe);
+
+}  // namespace effnet

@@ -1,0 +1,126 @@
+#include "effnet/apps/study/train/replicas.h"
+
+#include <fmt/core.h>
+
+#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/layers/modules/batch_norm.h"
+
+namespace effnet {
+namespace {
+
+constexpr const char* kStatisticsName = "by_rank";
+
+std::string_view bytes_of_floats(const std::vector<float>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
+}
+
+// The ranks' values, one after the other.
+std::vector<float> gather_floats(const Ranks& ranks, const std::vector<float>& values) {
+  std::string bytes;
+  for (const std::string& part : ranks.gather(bytes_of_floats(values))) bytes += part;
+  std::vector<float> all(bytes.size() / sizeof(float));
+  bytes.copy(reinterpret_cast<char*>(all.data()), bytes.size());
+  return all;
+}
+
+}  // namespace
+
+Replicas::Replicas(Classifier& network, const Ranks& ranks) : ranks_(ranks), classes_(network.architecture().classes) {
+  for (const BatchNorm* norm : network.find_all<BatchNorm>()) {
+    statistics_.insert(statistics_.end(), {norm->running_mean(), norm->running_variance()});
+  }
+}
+
+std::vector<float> Replicas::statistics() const {
+  std::vector<float> all;
+  for (const Tensor& tensor : statistics_) {
+    const std::vector<float> values = tensor.values();
+    all.insert(all.end(), values.begin(), values.end());
+  }
+  return all;
+}
+
+void Replicas::set_statistics(const float* values) {
+  for (Tensor& tensor : statistics_) {
+    tensor.upload(values);
+    values += tensor.size();
+  }
+}
+
+// In fp64, where these sums are exact for statistics that are frozen, which so keep their bits.
+void Replicas::average_statistics(int images) {
+  if (ranks_.size() == 1) return;
+  std::vector<float> values = statistics();
+  std::vector<double> sums(values.size() + 1, images);  // the last is the weight itself
+  for (size_t i = 0; i < values.size(); ++i) sums[i] *= values[i];
+  ranks_.sum(sums);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(sums[i] / sums.back());
+  set_statistics(values.data());
+}
+
+NamedTensors Replicas::gather_statistics() const {
+  if (ranks_.size() == 1 || statistics_.empty()) return {};
+  const std::vector<float> mine = statistics();
+  return {{kStatisticsName, Tensor::from({ranks_.size(), std::ssize(mine)}, gather_floats(ranks_, mine))}};
+}
+
+void Replicas::restore_statistics(const NamedTensors& gathered) {
+  if (ranks_.size() == 1 || statistics_.empty()) return;
+  const Shape shape{ranks_.size(), std::ssize(statistics())};
+  const auto found = gathered.find(kStatisticsName);
+  if (found == gathered.end() || found->second.shape() != shape) {
+    throw Error(fmt::format("the checkpoint lacks the batch-norm statistics of {} ranks", ranks_.size()));
+  }
+  set_statistics(found->second.data() + ranks_.rank() * shape[1]);
+}
+
+void Replicas::require_same(const Tensor& weights) const {
+  if (ranks_.size() == 1) return;
+  const size_t hash = std::hash<std::string_view>()(bytes_of_floats(weights.values()));
+  const std::vector<std::string> hashes = ranks_.gather(std::to_string(hash));
+  for (int rank = 1; rank < ranks_.size(); ++rank) {
+    if (hashes[rank] == hashes[0]) continue;
+    throw Error(
+        fmt::format("rank {} holds other weights than rank 0. Give all ranks the same settings, the same "
+                    "--weights file and the same model of processor",
+                    rank));
+  }
+}
+
+std::vector<Example> Replicas::share_of(const std::vector<Example>& examples) const {
+  const auto start_of = [&](int rank) { return examples.begin() + std::ssize(examples) * rank / ranks_.size(); };
+  return {start_of(ranks_.rank()), start_of(ranks_.rank() + 1)};
+}
+
+Tensor Replicas::logits(Predictor& predictor, const ImageCache& cache, const std::vector<Example>& examples,
+                        const Preprocessing& preprocessing) const {
+  const std::vector<Example> mine = share_of(examples);
+  const std::vector<float> values =
+      mine.empty() ? std::vector<float>() : predictor.logits(cache, mine, preprocessing).values();
+  return Tensor::from({std::ssize(examples), classes_}, gather_floats(ranks_, values));
+}
+
+// A loss is a mean in which each image counts by its class's weight (kernels/formulas/loss.h).
+PartOfBatch staged_part(const Loader& loader, const Tensor& class_weights) {
+  const auto weight_of = [&](std::span<const Example> examples) {
+    double weight = 0;
+    for (const Example& example : examples) weight += class_weights ? class_weights.data()[example.label] : 1;
+    return weight;
+  };
+  const auto whole = static_cast<int>(loader.whole_batch().size());
+  return {loader.first_row(), whole, whole * (weight_of(loader.examples()) / weight_of(loader.whole_batch()))};
+}
+
+int ranks_of_trial(const std::filesystem::path& folder, const Ranks& ranks) {
+  const std::filesystem::path finished = folder / run_files::kFit, checkpoint = folder / run_files::kCheckpoint;
+  if (std::filesystem::exists(finished)) return parse_fit_state(read_file(finished)).ranks;
+  const int before = std::filesystem::exists(checkpoint) ? checkpoint_state(checkpoint).ranks : ranks.size();
+  if (before == ranks.size()) return before;
+  throw Error(fmt::format(
+      "cannot resume {} with another number of ranks, which would change its batches: it was {} and is now {}. "
+      "Undo the change, or choose another --out",
+      (folder / "").parent_path().string(), before, ranks.size()));
+}
+
+}  // namespace effnet

@@ -1,0 +1,124 @@
+#include "effnet/apps/study/train/training_step.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/layers/modules/batch_part.h"
+
+namespace effnet {
+namespace {
+
+// Reading results makes a GPU wait for the host, so it is done this seldom.
+constexpr int kStepsBetweenReads = 50;
+
+}  // namespace
+
+TrainingStep::TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged,
+                           Tensor class_weights, const Ranks& ranks)
+    : network_(network),
+      recipe_(recipe),
+      staged_(std::move(staged)),
+      class_weights_(std::move(class_weights)),
+      optimizer_(optimizer_for(recipe, network)),
+      ranks_(ranks),
+      graphs_(optimizer_->weights().device(), [ranks](bool condition) { return ranks.any(condition); }) {
+  const Device device = optimizer_->weights().device();
+  if (ranks.size() > 1) sum_.emplace(*optimizer_, network.parameters(), open_exchange(device, ranks));
+  device_share_ = Tensor::zeros({}, device);
+  // At the smallest batch sizes, the loader adds an image that would be left alone to another batch.
+  outcome_ = Tensor::zeros({1 + (int64_t{recipe.batch_size} + 1) * network.architecture().classes}, device);
+  log_ = Tensor::zeros({device.is_host() ? 1 : kStepsBetweenReads, outcome_.size()}, device);
+}
+
+void TrainingStep::add_gradients(bool ends_update) {
+  const Batch batch = staged_();
+  const Tensor logits = network_(batch.images), loss = loss_for(recipe_, logits, batch.labels, class_weights_);
+  outcome_.alias({}).copy_from(loss);
+  outcome_.alias(logits.shape(), 1).copy_from(logits);
+  if (sum_ && ends_update) return sum_->backward(loss, device_share_);
+  loss.backward(device_share_);
+}
+
+void TrainingStep::compute(bool has_images, const BatchRole& role) {
+  if (role.first) optimizer_->zero_grad();
+  if (has_images) add_gradients(role.last);
+  if (!role.last) return;
+  if (sum_) sum_->finish();
+  optimizer_->step();
+}
+
+void TrainingStep::run(const std::vector<int>& labels, const BatchRole& role, Tally& tally) {
+  const int count = static_cast<int>(labels.size());
+  const PartOfBatch part = role.part.value_or(PartOfBatch{0, count, static_cast<double>(count)});
+  const float share = static_cast<float>(part.worth) / static_cast<float>(role.images_in_update);
+  if (std::exchange(share_, share) != share) device_share_.upload(&share_);
+  const BatchPart rows(part.first_row);
+  graphs_.run({part.images_in_batch, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()},
+              [&] { compute(count > 0, role); });
+  log_.alias(outcome_.shape(), static_cast<int64_t>(logged_.size()) * outcome_.size()).copy_from(outcome_);
+  logged_.push_back({labels, part.worth});
+  if (static_cast<int64_t>(logged_.size()) == log_.size(0)) settle(tally);
+}
+
+void TrainingStep::settle(Tally& tally) {
+  const std::vector<float> log = log_.values();
+  const int classes = network_.architecture().classes;
+  const float* outcome = log.data();
+  for (const auto& [labels, worth] : logged_) {
+    std::array sums{outcome[0] * worth, static_cast<double>(count_correct(outcome + 1, classes, labels)),
+                    static_cast<double>(labels.size())};
+    ranks_.sum(sums);
+    tally.loss += sums[0];
+    tally.correct += static_cast<int64_t>(sums[1]);
+    tally.count += static_cast<int64_t>(sums[2]);
+    outcome += outcome_.size();
+  }
+  logged_.clear();
+  if (std::isfinite(tally.loss) && optimizer_->status().refused_steps == 0) return;
+  throw Diverged(
+      std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
+      " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
+}
+
+int64_t count_correct(const float* logits, int classes, const std::vector<int>& labels) {
+  int64_t correct = 0;
+  for (const int label : labels) {
+    correct += std::max_element(logits, logits + classes) - logits == label ? 1 : 0;
+    logits += classes;
+  }
+  return correct;
+}
+
+std::string batch_advice(Classifier& network, int image_size, int batch_size, bool can_accumulate) {
+  const Device device = network.parameters().at(0).device();
+  const std::string problem = fmt::format("a batch of {} images of {} pixels does not fit in the memory of {}",
+                                          batch_size, image_size, device.name());
+  network.train();
+  const auto peak_at = [&](int batch) {
+    device.release_unused_memory();
+    sum(network(Tensor::zeros({batch, image_size, image_size, 3}, device))).backward();
+    return static_cast<double>(device.memory().peak - device.memory().in_use);
+  };
+  try {
+    const double an_image = peak_at(2) / 2;
+    device.release_unused_memory();
+    // The optimizer and a checkpoint take a few copies of the weights; gaps and scratch memory take a share of the
+    // rest.
+    const double room =
+        0.7 * (static_cast<double>(device.available_bytes()) - 24.0 * static_cast<double>(network.parameter_count()));
+    const int fitting = static_cast<int>(std::min(room / an_image, batch_size - 1.0));
+    if (fitting >= 2 && !can_accumulate) return fmt::format("{}. Use --batch-size {}", problem, fitting);
+    if (fitting >= 2) {
+      return fmt::format("{}. Use --batch-size {}, and --accumulate {} to keep the size of an update", problem, fitting,
+                         kernels::ceil_div(batch_size, fitting));
+    }
+  } catch (const OutOfMemory&) {
+  }
+  return problem + ", and nor does a batch of 2. Use a smaller --size or --model";
+}
+
+}  // namespace effnet

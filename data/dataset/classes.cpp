@@ -1,0 +1,269 @@
+// Classes are matched by name and never by position, so a split or a model that lacks one cannot shift the others.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "effnet/data/dataset/listing.h"
+#include "effnet/data/dataset/names.h"
+#include "effnet/data/dataset/patients.h"
+#include "effnet/data/dataset/text.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/architecture.h"
+
+namespace effnet {
+namespace {
+
+// Spellings of one name are one class (see name_key()). Only in an alphabet do single letters keep their case.
+class ClassKey {
+ public:
+  explicit ClassKey(const std::vector<std::string>& names) {
+    constexpr size_t kLettersInAlphabet = 10;
+    std::set<std::string> letters;
+    for (const std::string& name : names) {
+      if (is_letter(name)) letters.insert(folded(name));
+    }
+    is_alphabet_ = letters.size() >= kLettersInAlphabet;
+  }
+
+  std::string operator()(std::string_view name) const {
+    return is_alphabet_ && is_letter(name) ? std::string(name) : name_key(name);
+  }
+
+ private:
+  static bool is_letter(std::string_view name) {
+    return name.size() == 1 && std::isalpha(static_cast<uint8_t>(name[0])) != 0;
+  }
+
+  bool is_alphabet_;
+};
+
+// One for each class, by key.
+struct ListedClass {
+  const ListedImage* example;  // whose label is the class's name: the first, or the first training image
+  std::set<std::string> spellings;
+};
+struct ListedClasses {
+  ClassKey key;
+  std::map<std::string, ListedClass> by_key;
+
+  bool contains(std::string_view name) const { return by_key.contains(key(name)); }
+};
+
+ListedClasses classes_in(const Listing& listing) {
+  std::vector<std::string> labels;
+  for (const ListedImage& image : listing.images) labels.push_back(image.label);
+  ListedClasses classes{ClassKey(labels)};
+  for (const ListedImage& image : listing.images) {
+    ListedClass& entry = classes.by_key.try_emplace(classes.key(image.label), ListedClass{&image}).first->second;
+    if (image.split == Split::train && entry.example->split != Split::train) entry.example = &image;
+    entry.spellings.emplace(text::trim(image.label));
+  }
+  return classes;
+}
+
+void require_class(const Listing& listing, const ListedClasses& classes, const std::string& name,
+                   std::string_view option) {
+  if (classes.contains(name)) return;
+  std::vector<std::string> names;
+  for (const auto& [key, entry] : classes.by_key) names.push_back(entry.example->label);
+  throw Error(fmt::format("{} names {}, which is not a class of {} (its classes: {})", option, name,
+                          listing.source.string(), text::listed(names)));
+}
+
+void rename_classes(Listing& listing, const DatasetOptions& options) {
+  if (options.map.empty()) return;
+  const ListedClasses classes = classes_in(listing);
+  std::map<std::string, std::string> renamed;
+  for (const auto& [from, to] : options.map) {
+    if (!options.allow_absent_classes) require_class(listing, classes, from, "--map");
+    if (renamed.emplace(classes.key(from), to).first->second != to)
+      throw UsageError(fmt::format("--map gives {} two new names", from));
+  }
+  for (ListedImage& image : listing.images) {
+    const auto entry = renamed.find(classes.key(image.label));
+    if (entry == renamed.end()) continue;
+    image.label = entry->second;
+    image.row = 0;  // the user has vouched for this label
+  }
+}
+
+void select_classes(Listing& listing, const DatasetOptions& options) {
+  if (options.classes.empty()) return;
+  const ListedClasses classes = classes_in(listing);
+  std::set<std::string> wanted;
+  for (const std::string& name : options.classes) {
+    if (!options.allow_absent_classes) require_class(listing, classes, name, "--classes");
+    wanted.insert(classes.key(name));
+  }
+  if (std::none_of(wanted.begin(), wanted.end(),
+                   [&](const std::string& key) { return classes.by_key.contains(key); })) {
+    require_class(listing, classes, options.classes.front(), "--classes");
+  }
+  const size_t others = std::erase_if(
+      listing.images, [&](const ListedImage& image) { return !wanted.contains(classes.key(image.label)); });
+  if (others > 0) listing.notes.push_back(fmt::format("Left out {} of other classes", text::counted(others, "image")));
+}
+
+// Bars and semicolons part labels, as in "Effusion|Mass", and so does a list's comma. Any other comma does so only
+// between names that are classes too: "Pneumonia, viral" is one label.
+bool is_several_labels(const std::string& label, const ListedClasses& classes) {
+  if (label.find_first_of("|;") < label.size() - 1) return true;
+  if (label.find(',') == std::string::npos) return false;
+  if (label.starts_with('[')) return true;
+  for (size_t start = 0; start < label.size();) {
+    const size_t end = std::min(label.find(',', start), label.size());
+    if (!classes.contains(label.substr(start, end - start))) return false;
+    start = end + 1;
+  }
+  return true;
+}
+
+void check_classes(const Listing& listing, const ListedClasses& classes) {
+  const std::string source = listing.source;
+  if (classes.by_key.size() > kMaxClasses) {
+    throw Error(fmt::format("{} has {} classes, and the limit is {}. Is the right column the label?", source,
+                            classes.by_key.size(), kMaxClasses));
+  }
+  const ListedImage* first_with_several = nullptr;
+  for (const auto& [key, entry] : classes.by_key) {
+    const ListedImage& image = *entry.example;
+    if (utf8_length(image.label) < image.label.size())
+      throw Error(
+          fmt::format("the class of {} is not named in UTF-8. Rename it", (listing.root / image.name).string()));
+    if (image.row > 0 && is_missing(image.label)) {
+      throw Error(fmt::format(
+          "row {} of {} has no label, only {}. Fill it in, delete the row, or pick the classes with --classes",
+          image.row, source, image.label));
+    }
+    const bool is_earlier = first_with_several == nullptr || image.row < first_with_several->row;
+    if (image.row > 0 && is_earlier && is_several_labels(image.label, classes)) first_with_several = &image;
+  }
+  if (first_with_several == nullptr) return;
+  throw Error(fmt::format(
+      "row {} of {} has several labels, {}, and effnet takes one an image. Keep one, or pass --classes or --map",
+      first_with_several->row, source, first_with_several->label));
+}
+
+void apply_patient_pattern(Dataset& set, const DatasetOptions& options) {
+  const int fitted = add_patients(set, patients_by_pattern(set, options.patient_pattern), "--patient-pattern");
+  if (fitted == set.size()) return;
+  const auto other =
+      std::find_if(set.samples.begin(), set.samples.end(), [](const Sample& s) { return s.patient < 0; });
+  if (fitted == 0 && !options.allow_absent_classes) {
+    throw Error(
+        fmt::format("--patient-pattern '{}' tells no patients apart in names such as {}. Put brackets around the part "
+                    "that names the patient",
+                    options.patient_pattern, other->name));
+  }
+  set.notes.push_back(
+      fmt::format("--patient-pattern finds no patient for {}", text::counted(set.size() - fitted, "image")));
+}
+
+// A table may have a row for each box or each reader.
+void drop_repeated_rows(Listing& listing) {
+  const ClassKey key = classes_in(listing).key;
+  const std::filesystem::path root = std::filesystem::absolute(listing.root / ".");
+  std::map<std::tuple<std::string, std::string, Split>, size_t> places;
+  std::vector<ListedImage> kept;
+  for (ListedImage& image : listing.images) {
+    const auto [entry, is_new] =
+        places.try_emplace({(root / image.name).lexically_normal(), key(image.label), image.split}, kept.size());
+    if (is_new) {
+      kept.push_back(std::move(image));
+    } else if (PatientKey& patient = kept[entry->second].patient; patient == 0) {
+      patient = image.patient;
+    } else if (image.patient != 0 && image.patient != patient) {
+      throw Error(
+          fmt::format("{} lists {} under two patients. Keep the right one", listing.source.string(), image.name));
+    }
+  }
+  if (const size_t repeats = listing.images.size() - kept.size(); repeats > 0)
+    listing.notes.push_back(
+        fmt::format("Counted each file once, leaving out {}", text::counted(repeats, "repeated row")));
+  listing.images = std::move(kept);
+}
+
+// The place of each name in `classes`, or -1. A model may have two classes that are one by their keys, so the very
+// spelling comes first.
+std::vector<int> find_classes(const std::vector<std::string>& classes, const std::vector<std::string>& names) {
+  const ClassKey key(classes);
+  std::unordered_map<std::string, int> by_name, by_key;
+  for (int place = 0; place < std::ssize(classes); ++place) {
+    by_name.emplace(classes[place], place);
+    by_key.emplace(key(classes[place]), place);
+  }
+  std::vector<int> places;
+  places.reserve(names.size());
+  for (const std::string& name : names)
+    places.push_back(by_name.contains(name) ? by_name[name] : by_key.try_emplace(key(name), -1).first->second);
+  return places;
+}
+
+// Where the user finds a class: "xrays/test/Covid" or "the label Covid of labels.csv".
+std::string unknown_class_error(const Dataset& set, const Sample& sample, const std::vector<std::string>& classes) {
+  const std::string& name = set.classes[sample.label];
+  const std::string verdict = fmt::format("is not a class of this model (its classes: {})", text::listed(classes));
+  std::filesystem::path folder = set.root;
+  for (const std::filesystem::path& part : std::filesystem::path(sample.name)) {
+    folder /= part;
+    if (set.source == set.root && name_key(part.string()) == name_key(name)) {
+      return fmt::format("{} {}. Rename the folder or pass --map", folder.string(), verdict);
+    }
+  }
+  return fmt::format("the label {} of {} {}. Change it or pass --map", name, set.source.string(), verdict);
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> parse_class_mapping(std::string_view text) {
+  const size_t sign = text.find('=', 1);  // a name may begin with one
+  if (sign == std::string_view::npos || text::trim(text.substr(sign + 1)).empty()) {
+    throw UsageError(fmt::format("--map takes OLD=NEW, not \"{}\"", text));
+  }
+  return {std::string(text::trim(text.substr(0, sign))), std::string(text::trim(text.substr(sign + 1)))};
+}
+
+Dataset number_listing(Listing listing, const DatasetOptions& options) {
+  rename_classes(listing, options);
+  select_classes(listing, options);
+  drop_repeated_rows(listing);
+  const ListedClasses classes = classes_in(listing);
+  check_classes(listing, classes);
+
+  Dataset set{.source = listing.source, .root = listing.root, .notes = std::move(listing.notes)};
+  for (const auto& [key, entry] : classes.by_key) {
+    set.classes.emplace_back(text::trim(entry.example->label));
+    if (entry.spellings.size() == 1) continue;
+    set.notes.push_back(
+        fmt::format("Took {} for one class", text::listed({entry.spellings.begin(), entry.spellings.end()})));
+  }
+  std::sort(set.classes.begin(), set.classes.end());
+  std::unordered_map<std::string, int> labels;
+  for (const std::string& name : set.classes) labels.emplace(classes.key(name), labels.size());
+  std::vector<PatientKey> patients;
+  for (ListedImage& image : listing.images) {
+    set.samples.push_back({std::move(image.name), labels.at(classes.key(image.label)), image.split});
+    patients.push_back(image.patient);
+  }
+  if (!options.patient_pattern.empty() && !listing.is_run_split) apply_patient_pattern(set, options);
+  add_patients(set, patients, set.source.filename().string());
+  return set;
+}
+
+int find_class(const std::vector<std::string>& classes, std::string_view name) {
+  return find_classes(classes, {std::string(name)}).front();
+}
+
+void match_classes(Dataset& set, const std::vector<std::string>& classes) {
+  const std::vector<int> places = find_classes(classes, set.classes);
+  for (const Sample& sample : set.samples) {
+    if (places[sample.label] < 0) throw Error(unknown_class_error(set, sample, classes));
+  }
+  for (Sample& sample : set.samples) sample.label = places[sample.label];
+  set.classes = classes;
+}
+
+}  // namespace effnet

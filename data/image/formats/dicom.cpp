@@ -1,0 +1,118 @@
+// DICOM is decoded by another program (data/image/dicom/main.cpp says why). This is the side that asks.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <optional>
+#include <system_error>
+
+#include "effnet/data/dataset/patients.h"
+#include "effnet/data/image/dicom/protocol.h"
+#include "effnet/data/image/formats/formats.h"
+#include "effnet/kernels/platform/system.h"
+
+#ifdef EFFNET_DICOM_BUILT
+
+extern char** environ;
+
+namespace effnet {
+namespace {
+
+std::string dicom_program() {
+  for (const std::string& folder :
+       {program_folder(), std::string(EFFNET_DICOM_BUILT), std::string(EFFNET_DICOM_INSTALLED)}) {
+    std::string program = folder + "/effnet-dicom";
+    if (!folder.empty() && access(program.c_str(), X_OK) == 0) return program;
+  }
+  throw Error("reading DICOM needs the program effnet-dicom, which belongs in the same folder as effnet");
+}
+
+class DicomProcess {
+ public:
+  DicomProcess() {
+    std::string program = dicom_program();
+    // Until they are marked, the ends would leak into a process that another thread starts.
+    static std::mutex starting;
+    const std::lock_guard lock(starting);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) fail_to_start(errno);
+    for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
+    char* arguments[] = {program.data(), nullptr};
+    const int failure = posix_spawn(&process_, program.c_str(), &files, nullptr, arguments, environ);
+    posix_spawn_file_actions_destroy(&files);
+    close(ends[1]);
+    socket_ = ends[0];
+    if (failure != 0) {
+      close(socket_);
+      fail_to_start(failure);
+    }
+  }
+  ~DicomProcess() {
+    shutdown(socket_, SHUT_RDWR);
+    close(socket_);
+    waitpid(process_, nullptr, 0);
+  }
+  DicomProcess(const DicomProcess&) = delete;
+  DicomProcess& operator=(const DicomProcess&) = delete;
+
+  // False if the process died.
+  bool ask(std::string_view file, Image& image, std::string& text) const {
+    const uint64_t size = file.size();
+    dicom::Reply reply;
+    if (!dicom::send_all(socket_, &size, sizeof size) || !dicom::send_all(socket_, file.data(), size) ||
+        !dicom::receive_all(socket_, &reply, sizeof reply)) {
+      return false;
+    }
+    text.resize(reply.text_bytes);
+    image = Image::black(reply.height, reply.width, reply.channels);
+    return dicom::receive_all(socket_, text.data(), text.size()) &&
+           dicom::receive_all(socket_, image.pixels.data(), image.pixels.size());
+  }
+
+ private:
+  [[noreturn]] static void fail_to_start(int reason) {
+    throw Error("cannot start effnet-dicom: " + std::generic_category().message(reason));
+  }
+
+  pid_t process_ = 0;
+  int socket_ = -1;
+};
+
+}  // namespace
+
+bool reads_dicom() { return true; }
+
+DecodedImage formats::decode_dicom(std::string_view bytes) {
+  // Starting one costs more than most files do, so each thread keeps its own until a file kills it.
+  thread_local std::optional<DicomProcess> process;
+  if (!process) process.emplace();
+  Image image;
+  std::string text;
+  if (!process->ask(bytes, image, text)) {
+    process.reset();
+    throw Error("the DICOM is cut short or damaged");
+  }
+  if (image.pixels.empty()) throw Error(text);
+  return {.image = collect_rows(image.pixels.data(), image.height, image.width, image.channels),
+          .patient = patient_key(text)};
+}
+
+}  // namespace effnet
+
+#else
+
+bool effnet::reads_dicom() { return false; }
+
+effnet::DecodedImage effnet::formats::decode_dicom(std::string_view /*bytes*/) {
+  throw Error(
+      "it is a DICOM file, and this effnet was built without them. Install GDCM and build with EFFNET_DICOM=ON");
+}
+
+#endif

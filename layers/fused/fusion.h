@@ -1,0 +1,59 @@
+// What the layers with fused kernels share. Each such layer can run in three ways that give the same result:
+//
+//   unfused  plain ops, one autograd node each: the definition, and the fallback for anything the kernels refuse
+//   fused    one node that stores only raw convolution outputs (kernels/fused.h)
+//   folded   for inference, with batch norm folded into the weights (kernels/folded.h)
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "effnet/kernels/backend.h"
+#include "effnet/layers/modules/module.h"
+
+namespace effnet {
+
+// Null if the device has none, or was asked not to fuse.
+kernels::FusedKernels* fused_kernels(Device device);
+// Also null unless `layer` is a fixed function here: no gradient is wanted, and nothing in it uses batch statistics or
+// drops values.
+kernels::FoldedKernels* folded_kernels(Module& layer, const Tensor& x);
+
+enum class Direction { forward, backward };
+
+// The parameter as a fused pass wants it. Going backward it comes with its gradient, unless it is frozen.
+kernels::Weight fused_weight(const Tensor& parameter, Direction direction);
+
+// x, and then the parameters of `layers`: the inputs of a fused node.
+std::vector<Tensor> node_inputs(const Tensor& x, const std::vector<const Module*>& layers);
+
+// A layer's folded weights, packed again after any write to its tensors.
+template <class Packed>
+class FoldedCopy {
+ public:
+  template <class Pack>
+  Packed& get(const Module& layer, const Pack& pack) {
+    if (sources_.empty()) {
+      for (const Parameter& parameter : layer.tensors()) sources_.push_back(parameter.tensor);
+    }
+    std::vector<uint64_t> versions;
+    for (const Tensor& source : sources_) versions.push_back(source.version());
+    if (versions != versions_ || device_ != sources_[0].device()) {
+      versions_.clear();
+      packed_.reset();  // first, so that the new copy can have its memory
+      packed_ = pack();
+      versions_ = std::move(versions);
+      device_ = sources_[0].device();
+    }
+    return *packed_;
+  }
+
+ private:
+  std::vector<Tensor> sources_;
+  std::vector<uint64_t> versions_;
+  std::optional<Device> device_;
+  std::unique_ptr<Packed> packed_;
+};
+
+}  // namespace effnet

@@ -1,0 +1,20 @@
+// The part of a classifier that turns images into features. It is what transfer learning transfers.
+#pragma once
+
+#include "effnet/layers/modules/module.h"
+#include "effnet/layers/ops/pool.h"
+
+namespace effnet {
+
+// forward() takes fp32 images, [batch][height][width][3], and gives the last feature maps in fp32.
+class Backbone : public Module {
+ public:
+  // The mean of each feature map: [batch][channels()].
+  virtual Tensor pooled(const Tensor& images) { return global_average_pool((*this)(images)); }
+
+  virtual int channels() const = 0;
+  // The side of the feature maps, for square images of this side; 0 if they are too small.
+  virtual int map_size(int image_size) const = 0;
+};
+
+}  // namespace effnet

@@ -1,0 +1,154 @@
+#include "effnet/models/backbones/registry.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/backbones/efficientnet.h"
+#include "effnet/models/backbones/inception.h"
+#include "effnet/models/backbones/resnet.h"
+#include "effnet/models/backbones/small_cnn.h"
+
+namespace effnet {
+namespace {
+
+KnownBackbone efficientnet_row(std::string name, const Scaling& scaling, Padding padding, double epsilon) {
+  const auto make = [=](const Architecture& architecture) {
+    return std::make_shared<EfficientNet>(
+        EfficientNet::Options{.width = architecture.width.value_or(scaling.width),
+                              .depth = architecture.depth.value_or(scaling.depth),
+                              .padding = padding,
+                              .epsilon = static_cast<float>(architecture.epsilon.value_or(epsilon)),
+                              .stochastic_depth = architecture.stochastic_depth});
+  };
+  return {.name = std::move(name),
+          .size = scaling.size,
+          .width = scaling.width,
+          .depth = scaling.depth,
+          .dropout = scaling.dropout,
+          .make = make};
+}
+
+KnownBackbone resnet_row(const std::string& name, const char* tag, ResNet::Options options, const char* signature) {
+  const auto make = [=](const Architecture& architecture) {
+    const auto epsilon = static_cast<float>(architecture.epsilon.value_or(options.epsilon));
+    return std::make_shared<ResNet>(ResNet::Options{options.blocks, options.bottleneck, epsilon});
+  };
+  return {.name = name,
+          .weights = fmt::format("timm/{}.{}", name, tag),
+          .size = 224,
+          .crop_fraction = 0.95,
+          .make = make,
+          .is_efficientnet = false,
+          .classifier = "fc",
+          .signature = signature};
+}
+
+// For a backbone whose only setting is batch norm's epsilon.
+template <class Network>
+std::shared_ptr<Backbone> make_fixed(const Architecture& architecture) {
+  if (!architecture.epsilon) return std::make_shared<Network>();
+  return std::make_shared<Network>(static_cast<float>(*architecture.epsilon));
+}
+
+std::vector<KnownBackbone> other_backbones() {
+  return {
+      resnet_row("resnet18", "a1_in1k", kResNet18, "layer4.1.conv2.weight"),
+      resnet_row("resnet50", "a1_in1k", kResNet50, "layer4.2.conv3.weight"),
+      resnet_row("resnet101", "a1h_in1k", kResNet101, "layer3.22.conv3.weight"),
+      {.name = "inception_v3",
+       .weights = "timm/inception_v3.tv_in1k",
+       .size = 299,
+       .crop_fraction = 0.875,
+       .make = make_fixed<InceptionV3>,
+       .is_efficientnet = false,
+       .signed_pixels = true,
+       .classifier = "fc",
+       .signature = "Mixed_7c.branch1x1.conv.weight"},
+      {.name = "inception_resnet_v2",
+       .weights = "timm/inception_resnet_v2.tf_in1k",
+       .size = 299,
+       .crop_fraction = 0.8975,
+       .make = make_fixed<InceptionResNetV2>,
+       .is_efficientnet = false,
+       .signed_pixels = true,
+       .classifier = "classif",
+       .signature = "conv2d_7b.conv.weight"},
+      {.name = "small_cnn", .size = 224, .make = make_fixed<SmallCnn>, .is_efficientnet = false, .from_scratch = true}};
+}
+
+std::vector<KnownBackbone> list_backbones() {
+  struct Published {
+    const char* tag;
+    int size;
+  };
+  // Trained in PyTorch, most at another size than the paper's.
+  constexpr std::array<Published, 6> kPublished{{{"ra_in1k", 224},
+                                                 {"ft_in1k", 224},
+                                                 {"ra_in1k", 256},
+                                                 {"ra2_in1k", 288},
+                                                 {"ra2_in1k", 320},
+                                                 {"sw_in12k_ft_in1k", 448}}};
+  std::vector<KnownBackbone> rows;
+  for (size_t b = 0; b < kEfficientNets.size(); ++b) {
+    KnownBackbone row =
+        efficientnet_row(fmt::format("efficientnet_b{}", b), kEfficientNets[b], Padding::symmetric, 1e-5);
+    row.crop_fraction = 0.875;
+    if (b < kPublished.size()) {
+      row.weights = fmt::format("timm/{}.{}", row.name, kPublished[b].tag);
+      row.size = kPublished[b].size;
+    }
+    rows.push_back(row);
+  }
+  // Trained in TensorFlow, whose evaluation crops 32 pixels away at any size.
+  for (size_t b = 0; b < kEfficientNets.size(); ++b) {
+    KnownBackbone row = efficientnet_row(fmt::format("tf_efficientnet_b{}", b), kEfficientNets[b], Padding::same, 1e-3);
+    row.crop_fraction = std::round(1000.0 * row.size / (row.size + 32)) / 1000;
+    row.weights = fmt::format("timm/{}.ns_jft_in1k", row.name);
+    rows.push_back(row);
+  }
+  for (const KnownBackbone& row : other_backbones()) rows.push_back(row);
+  return rows;
+}
+
+std::pair<double, double> multipliers_of(const Architecture& architecture) {
+  const KnownBackbone& known = known_backbone(architecture.backbone);
+  return {architecture.width.value_or(known.width), architecture.depth.value_or(known.depth)};
+}
+
+}  // namespace
+
+const std::vector<KnownBackbone>& known_backbones() {
+  static const std::vector<KnownBackbone> rows = list_backbones();
+  return rows;
+}
+
+const KnownBackbone* find_backbone(std::string_view name) {
+  const std::vector<KnownBackbone>& rows = known_backbones();
+  const auto found = std::find_if(rows.begin(), rows.end(), [&](const KnownBackbone& row) { return row.name == name; });
+  return found == rows.end() ? nullptr : &*found;
+}
+
+const KnownBackbone& known_backbone(std::string_view name) {
+  if (const KnownBackbone* known = find_backbone(name)) return *known;
+  std::string names;
+  for (const KnownBackbone& row : known_backbones()) names += (names.empty() ? "" : ", ") + row.name;
+  throw UsageError(fmt::format("effnet has no model {:.100} (its models: {})", name, names));
+}
+
+bool same_backbone_tensors(const Architecture& a, const Architecture& b) {
+  const auto family = [](const std::string& name) {
+    return known_backbone(name).is_efficientnet ? "efficientnet" : name;
+  };
+  return family(a.backbone) == family(b.backbone) && multipliers_of(a) == multipliers_of(b);
+}
+
+std::string backbone_title(const Architecture& architecture) {
+  if (!architecture.width && !architecture.depth) return architecture.backbone;
+  const auto [width, depth] = multipliers_of(architecture);
+  return fmt::format("{} at width {:g} and depth {:g}", architecture.backbone, width, depth);
+}
+
+}  // namespace effnet

@@ -1,0 +1,1 @@
+effnet_add_subfolders()

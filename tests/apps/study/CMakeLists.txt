@@ -1,0 +1,2 @@
+effnet_test(study effnet_study)
+effnet_add_subfolders()

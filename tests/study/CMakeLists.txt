@@ -1,1 +1,0 @@
-effnet_test(study effnet_study)

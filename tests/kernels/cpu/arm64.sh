@@ -8,7 +8,7 @@ out=build/arm64
 mkdir -p $out/include
 ln -sfn "$PWD" $out/include/effnet
 printf '#include "effnet/%s"\n' kernels/cpu/simd/*.cpp >$out/simd.cpp
-printf '#include "effnet/%s"\n' kernels/*.cpp kernels/reference/*.cpp kernels/cpu/*.cpp >$out/kernels.cpp
+printf '#include "effnet/%s"\n' kernels/*.cpp kernels/platform/*.cpp kernels/reference/*.cpp kernels/cpu/*.cpp >$out/kernels.cpp
 printf '#include "effnet/%s"\n' tests/kernels/cases/*.cpp tests/kernels/cpu/cpu_test.cpp tests/support/support.cpp \
   >$out/tests.cpp
 

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1] / "bench" / "peers"))
+sys.path.insert(0, str(HERE.parents[2] / "bench" / "peers"))
 from classical import peer_probabilities, peers  # noqa: E402
 
 TRAIN, ASKED, FEATURES = 150, 40, 5

@@ -3,8 +3,8 @@
 
 #include "effnet/apps/study/evaluation.h"
 #include "effnet/apps/study/explain/survey.h"
-#include "effnet/apps/study/infer/prediction.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/apps/study/infer/predict_files.h"
 #include "effnet/apps/study/study.h"
 #include "effnet/apps/study/train/fit.h"
 #include "effnet/data/loader.h"

@@ -6,7 +6,7 @@
 
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/card/machine.h"
-#include "effnet/apps/study/infer/prediction.h"
+#include "effnet/apps/study/infer/predict_files.h"
 
 namespace effnet::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "effnet/apps/study/card/machine.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/apps/study/train/training_step.h"
@@ -58,12 +58,12 @@ void with_step(const StepBenchmark& benchmark, const Model& model, Device device
     images.alias({size, size, 3}, i * size * size * 3).copy_from(Tensor::uniform({size, size, 3}, random, -2, 2));
   }
   if (!benchmark.training) {
-    Predictor predictor(*model.network, device);
+    InferenceStep inference(*model.network, device);
     if (!device.is_host()) {
-      predictor.input(images.shape()).copy_from(images);
-      images = predictor.input(images.shape());
+      inference.input(images.shape()).copy_from(images);
+      images = inference.input(images.shape());
     }
-    return use([&] { predictor.queue(images); });
+    return use([&] { inference.queue(images); });
   }
   std::vector<int> labels(batch);
   for (int& label : labels) label = static_cast<int>(random.below(std::ssize(model.classes)));

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "effnet/apps/study/card/specimen.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/apps/study/train/training_step.h"
 #include "effnet/kernels/platform/error.h"
@@ -106,16 +106,16 @@ class Inference {
   Inference(const CardJob& job, std::unique_ptr<Classifier> network, Tensor images)
       : network_(std::move(network)),
         images_(std::move(images)),
-        predictor_(*network_, images_.device(), {.features = job.kind == CardJob::Kind::features}) {}
+        inference_(*network_, images_.device(), {.features = job.kind == CardJob::Kind::features}) {}
 
-  void step() { outputs_ = predictor_.queue(images_); }
+  void step() { outputs_ = inference_.queue(images_); }
   Values results() const { return outputs_.values(); }
   void spoil_results() { outputs_.zero(); }
 
  private:
   std::unique_ptr<Classifier> network_;
   Tensor images_, outputs_;
-  Predictor predictor_;
+  InferenceStep inference_;
 };
 
 class Training {

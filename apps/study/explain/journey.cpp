@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "effnet/apps/study/infer/grad_cam.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/layers/conv_head.h"
 #include "effnet/layers/stem.h"
@@ -96,7 +96,7 @@ Journey follow(const Model& model, const Image& image) {
   const Tensor input = to_input({&journey.picture, 1}, model.preprocessing, device);
 
   const std::vector<float>& p = journey.probabilities =
-      network.probabilities(Predictor(network, device).logits(input)).values();
+      network.probabilities(InferenceStep(network, device).logits(input)).values();
   journey.label = static_cast<int>(std::max_element(p.begin(), p.end()) - p.begin());
   journey.evidence = grad_cam(model, journey.picture, journey.label);
   watch_forward_pass(network, input, journey);

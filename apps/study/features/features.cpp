@@ -43,11 +43,11 @@ FeatureExtractor::FeatureExtractor(std::vector<Source> sources, int size, Device
   const auto first = std::ranges::find_if(sources_, &Source::has_value);
   if (first != sources_.end()) preprocessing_.interpolation = (*first)->preprocessing.interpolation;
   for (Source& source : sources_) {
-    std::unique_ptr<Predictor>& predictor = predictors_.emplace_back();
+    std::unique_ptr<InferenceStep>& inference = inferences_.emplace_back();
     if (!source) continue;
     source->preprocessing.size = size;
     source->network->to(device);
-    predictor = std::make_unique<Predictor>(*source->network, device, PredictorOptions{.features = true});
+    inference = std::make_unique<InferenceStep>(*source->network, device, InferenceOptions{.features = true});
   }
 }
 
@@ -82,7 +82,7 @@ std::vector<std::string> FeatureExtractor::column_names() const {
 Tensor FeatureExtractor::of_pictures(std::span<const Image> pictures) {
   std::vector<Tensor> parts;
   for (size_t i = 0; i < sources_.size(); ++i) {
-    parts.push_back(sources_[i] ? predictors_[i]->logits(to_input(pictures, sources_[i]->preprocessing, device_))
+    parts.push_back(sources_[i] ? inferences_[i]->logits(to_input(pictures, sources_[i]->preprocessing, device_))
                                 : hsv_table(std::ssize(pictures), [&](int64_t index) { return pictures[index]; }));
   }
   return concatenate(parts, 1);
@@ -95,7 +95,7 @@ const FeatureExtractor::Table& FeatureExtractor::of_set(const LabelledImages& im
   const std::vector<Example> all = examples_of(images.set(), images.set().all_indices());
   std::vector<Tensor> parts;
   for (size_t i = 0; i < sources_.size(); ++i) {
-    parts.push_back(sources_[i] ? predictors_[i]->logits(cache, all, sources_[i]->preprocessing, progress)
+    parts.push_back(sources_[i] ? inferences_[i]->logits(cache, all, sources_[i]->preprocessing, progress)
                                 : hsv_table(cache.count(), [&](int64_t index) { return cache.image(index); }));
   }
   return tables_[&images] = {concatenate(parts, 1), stopwatch.seconds()};

@@ -41,7 +41,7 @@ class FeatureExtractor {
   std::vector<Source> sources_;
   Preprocessing preprocessing_;
   Device device_;
-  std::vector<std::unique_ptr<Predictor>> predictors_;  // one a source; null for the HSV statistics
+  std::vector<std::unique_ptr<InferenceStep>> inferences_;  // one a source; null for the HSV statistics
   std::map<const LabelledImages*, Table> tables_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "effnet/apps/study/features/feature_classifier.h"
+#include "effnet/apps/study/features/classical_model.h"
 #include "effnet/apps/study/infer/grad_cam.h"
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/run/labelled_images.h"
@@ -12,10 +12,10 @@
 namespace effnet {
 namespace {
 
-class NetworkClassifier : public ImageClassifier {
+class NetworkModel : public ImageClassifier {
  public:
-  NetworkClassifier(Model model, Device device, int most_images)
-      : model_(std::move(model)), device_(device), predictor_(*model_.network, device, {.most_images = most_images}) {
+  NetworkModel(Model model, Device device, int most_images)
+      : model_(std::move(model)), device_(device), inference_(*model_.network, device, {.most_images = most_images}) {
     threshold = model_.threshold;
   }
 
@@ -24,20 +24,20 @@ class NetworkClassifier : public ImageClassifier {
   const Preprocessing& preprocessing() const override { return model_.preprocessing; }
 
   Tensor probabilities(std::span<const Image> pictures) override {
-    return model_.network->probabilities(predictor_.logits(to_input(pictures, model_.preprocessing, device_)));
+    return model_.network->probabilities(inference_.logits(to_input(pictures, model_.preprocessing, device_)));
   }
   Tensor probabilities(const LabelledImages& images, std::span<const int> samples, const Progress& progress) override {
     return model_.network->probabilities(
-        predictor_.logits(images.cache(), examples_of(images.set(), samples), model_.preprocessing, progress));
+        inference_.logits(images.cache(), examples_of(images.set(), samples), model_.preprocessing, progress));
   }
 
   bool has_heat_maps() const override { return true; }
   std::vector<report::HeatMap> heat_maps(std::span<const Image> pictures, std::span<const int> classes) override {
-    const size_t batch = predictor_.batch_rows(model_.preprocessing.size);
+    const size_t batch = inference_.batch_rows(model_.preprocessing.size);
     std::vector<report::HeatMap> maps;
     for (size_t first = 0; first < pictures.size(); first += batch) {
       const size_t count = std::min(batch, pictures.size() - first);
-      predictor_.require_trust(model_.preprocessing.size, static_cast<int>(count));
+      inference_.require_trust(model_.preprocessing.size, static_cast<int>(count));
       std::ranges::move(grad_cam(model_, pictures.subspan(first, count), classes.subspan(first, count)),
                         std::back_inserter(maps));
     }
@@ -47,13 +47,13 @@ class NetworkClassifier : public ImageClassifier {
  private:
   Model model_;
   Device device_;
-  Predictor predictor_;
+  InferenceStep inference_;
 };
 
 }  // namespace
 
 std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device, int most_images) {
-  return std::make_unique<NetworkClassifier>(std::move(model), device, most_images);
+  return std::make_unique<NetworkModel>(std::move(model), device, most_images);
 }
 
 std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, const Recipe& recipe, Device device,
@@ -61,7 +61,7 @@ std::unique_ptr<ImageClassifier> stored_classifier(const std::string& source, co
   try {
     return network_classifier(stored_model(source, recipe, device, monitor), device);
   } catch (const NotANetwork& found) {
-    std::unique_ptr<ImageClassifier> model = FeatureClassifier::open(found.file, device);
+    std::unique_ptr<ImageClassifier> model = ClassicalModel::open(found.file, device);
     if (model->threshold.positive.empty()) model->threshold = run_threshold(source, model->classes());
     return model;
   }

@@ -39,7 +39,7 @@ class ImageClassifier {
   Threshold threshold;
 };
 
-// The model is on `device`. `most_images` is as in PredictorOptions.
+// The model is on `device`. `most_images` is as in InferenceOptions.
 std::unique_ptr<ImageClassifier> network_classifier(Model model, Device device, int most_images = 0);
 
 // Of either kind, from any source that open_model() takes.

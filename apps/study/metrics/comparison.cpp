@@ -41,7 +41,7 @@ Spread spread(std::span<const double> values) {
   return {mean, count < 2 ? undefined : std::sqrt(squares / (count - 1))};
 }
 
-PairedTest paired_test(const Predictions& first, const Predictions& second) {
+PairedTest paired_test(const Scoresheet& first, const Scoresheet& second) {
   std::unordered_map<int64_t, bool> second_is_right;
   for (int64_t row = 0; row < second.size(); ++row) {
     if (!second_is_right.emplace(second[row].image, second.correct(row)).second) {

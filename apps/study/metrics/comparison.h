@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "effnet/apps/study/metrics/estimate.h"
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::metrics {
 
@@ -26,7 +26,7 @@ struct PairedTest {
 // Are two models equally accurate? If so, swapping their answers on a group changes nothing, so each group's surplus of
 // right answers is as likely to have either sign. The p-value is the exact share of all sign patterns whose total is as
 // far from 0 as the one seen. With one image a group, this is the exact McNemar test.
-PairedTest paired_test(const Predictions& first, const Predictions& second);
+PairedTest paired_test(const Scoresheet& first, const Scoresheet& second);
 
 // Holm's correction for making several tests at once. An undefined p-value stays so and does not count as a test.
 std::vector<double> holm(std::span<const double> p_values);

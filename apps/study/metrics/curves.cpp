@@ -19,7 +19,7 @@ Curve running_sums(const std::vector<int32_t>& tally) {
 
 }  // namespace
 
-Ranking::Ranking(const Predictions& predictions, int positive) : slot_of_row_(predictions.size()) {
+Ranking::Ranking(const Scoresheet& predictions, int positive) : slot_of_row_(predictions.size()) {
   std::vector<float> scores(predictions.size()), cuts;
   for (int64_t row = 0; row < predictions.size(); ++row) scores[row] = predictions.probabilities(row)[positive];
   for (int64_t row = 0; row < predictions.size(); ++row) {

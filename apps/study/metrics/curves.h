@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "effnet/apps/study/metrics/estimate.h"
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::metrics {
 
@@ -29,7 +29,7 @@ struct Areas {
 // second, and so on. Every image falls on one step, equal probabilities on the same, and a curve is a running sum.
 class Ranking {
  public:
-  Ranking(const Predictions& predictions, int positive);
+  Ranking(const Scoresheet& predictions, int positive);
 
   // Image i counts weights[i] times, as in a bootstrap resample; once if `weights` is empty.
   Areas areas(std::span<const int32_t> weights = {}) const;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "effnet/apps/study/metrics/estimate.h"
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::metrics {
 

@@ -29,7 +29,7 @@ struct Digest {
   double confidence, loss;
 };
 
-Digest digest_of(const Predictions& predictions, int64_t row) {
+Digest digest_of(const Scoresheet& predictions, int64_t row) {
   const Case& known = predictions[row];
   const std::span<const float> probabilities = predictions.probabilities(row);
   const double sum = std::accumulate(probabilities.begin(), probabilities.end(), 0.0);
@@ -84,7 +84,7 @@ Estimate present_balanced_accuracy(const Metrics& metrics) {
 
 class Evaluator {
  public:
-  Evaluator(const Predictions& predictions, const Options& options)
+  Evaluator(const Scoresheet& predictions, const Options& options)
       : predictions_(predictions), options_(options), groups_(predictions) {
     if (!options.positive.empty() && predictions.class_count() > 0)
       positive_ = predictions.class_named(options.positive);
@@ -249,7 +249,7 @@ class Evaluator {
     }
   }
 
-  const Predictions& predictions_;
+  const Scoresheet& predictions_;
   const Options& options_;
   Groups groups_;
   std::optional<int> positive_;
@@ -259,7 +259,7 @@ class Evaluator {
 
 }  // namespace
 
-Metrics evaluate(const Predictions& predictions, const Options& options) {
+Metrics evaluate(const Scoresheet& predictions, const Options& options) {
   Metrics metrics = Evaluator(predictions, options).run();
   if (!metrics.positive || !predictions.has_threshold()) return metrics;
   const auto overall = std::make_shared<Metrics>(Evaluator(predictions.decided(options.positive), options).run());
@@ -274,7 +274,7 @@ Metrics evaluate(const Predictions& predictions, const Options& options) {
   return metrics;
 }
 
-float choose_threshold(const Predictions& validation, const std::string& positive, double sensitivity) {
+float choose_threshold(const Scoresheet& validation, const std::string& positive, double sensitivity) {
   if (!is_defined(sensitivity) || sensitivity <= 0 || sensitivity > 1) {
     throw UsageError(fmt::format("the wanted sensitivity must be above 0 and at most 1, not {}", sensitivity));
   }

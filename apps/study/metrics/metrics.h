@@ -11,7 +11,7 @@
 
 #include "effnet/apps/study/metrics/curves.h"
 #include "effnet/apps/study/metrics/estimate.h"
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::metrics {
 
@@ -92,7 +92,7 @@ struct AtThreshold {
   Scores scores;
   // As in Case; with several thresholds, the fewest.
   int validation_positives = 0;
-  // Every figure of Predictions::decided().
+  // Every figure of Scoresheet::decided().
   std::shared_ptr<const Metrics> overall;
 };
 
@@ -117,10 +117,10 @@ struct Metrics {
 };
 
 // Without images, every figure is undefined.
-Metrics evaluate(const Predictions& predictions, const Options& options = {});
+Metrics evaluate(const Scoresheet& predictions, const Options& options = {});
 
 // The highest threshold that flags at least the share `sensitivity` of the positive class. Choose it on validation
 // data, then: test.set_threshold(choose_threshold(validation, "Covid", 0.95)).
-float choose_threshold(const Predictions& validation, const std::string& positive, double sensitivity);
+float choose_threshold(const Scoresheet& validation, const std::string& positive, double sensitivity);
 
 }  // namespace effnet::metrics

@@ -15,13 +15,13 @@ namespace effnet::report {
 namespace {
 
 using metrics::Json;
-using metrics::Predictions;
+using metrics::Scoresheet;
 
 // So many folds or seeds get plots of their own.
 constexpr size_t kMostDetailedTrials = 20;
 
-std::vector<const Predictions*> parts_of(std::span<const Trial> trials, Predictions Trial::*part) {
-  std::vector<const Predictions*> parts;
+std::vector<const Scoresheet*> parts_of(std::span<const Trial> trials, Scoresheet Trial::*part) {
+  std::vector<const Scoresheet*> parts;
   for (const Trial& trial : trials) parts.push_back(&(trial.*part));
   return parts;
 }
@@ -101,7 +101,7 @@ void Report::save(const std::filesystem::path& folder) const {
   write_file(folder / "report.html", html);
 }
 
-Report evaluation_report(const Predictions& predictions, const Context& context,
+Report evaluation_report(const Scoresheet& predictions, const Context& context,
                          const std::vector<Illustration>& illustrations) {
   Writer writer("Evaluation", fmt::format("Scored on {}.", images_text(predictions, "image")), context);
   const metrics::Metrics figures = metrics::evaluate(predictions, context.metrics);
@@ -168,7 +168,7 @@ Report crossval_report(std::span<const Trial> folds, const Context& context) {
   require_trials(folds);
   const int best = rank(folds, context.ranking()).front();
   const Repeats repeats(folds, "fold", "Fold", context);
-  const Predictions pooled = metrics::pool(parts_of(folds, &Trial::test));
+  const Scoresheet pooled = metrics::pool(parts_of(folds, &Trial::test));
   Writer writer("Cross-validation",
                 fmt::format("{}, pooled over {}. Each image was scored by the model of the fold that held it out.",
                             images_text(pooled, "image"), text::counted(static_cast<int64_t>(folds.size()), "fold")),
@@ -177,7 +177,7 @@ Report crossval_report(std::span<const Trial> folds, const Context& context) {
   writer.headline(pooled, figures);
   writer.results("Pooled results", figures);
   repeats.write(writer, figures, best);
-  const Predictions joint = metrics::ensemble(parts_of(folds, &Trial::external));
+  const Scoresheet joint = metrics::ensemble(parts_of(folds, &Trial::external));
   write_external(writer, {{"best_fold", fmt::format("Best fold ({})", name_of(folds, best)), &folds[best].external},
                           {"ensemble", "Ensemble", &joint}});
   if (!joint.empty()) {

@@ -71,7 +71,7 @@ struct Report {
 // Each of these also gives the figures without the images that a model has seen, if there are any.
 
 // A model scored on a data set.
-Report evaluation_report(const metrics::Predictions& predictions, const Context& context = {},
+Report evaluation_report(const metrics::Scoresheet& predictions, const Context& context = {},
                          const std::vector<Illustration>& illustrations = {});
 Report training_report(const Trial& trial, const Context& context = {});
 // The top-level figures are those of the seed that rank() puts first; "mean" and "deviation" are over all.

@@ -12,7 +12,7 @@
 namespace effnet::report {
 
 using metrics::Json;
-using metrics::Predictions;
+using metrics::Scoresheet;
 
 namespace {
 
@@ -44,7 +44,7 @@ Json spread_json(const std::vector<const metrics::Metrics*>& all, double metrics
 
 }  // namespace
 
-std::string images_text(const Predictions& predictions, std::string_view noun) {
+std::string images_text(const Scoresheet& predictions, std::string_view noun) {
   return fmt::format("{} in {}", text::counted(predictions.size(), noun),
                      text::counted(predictions.class_count(), "class"));
 }
@@ -95,7 +95,7 @@ void add_spreads(Json& json, std::span<const Named> all) {
 }
 
 void write_external(Writer& writer, const std::vector<ExternalModel>& models) {
-  const Predictions& last = *models.back().predictions;
+  const Scoresheet& last = *models.back().predictions;
   if (last.empty()) return;
   std::vector<Named> rows;
   std::vector<size_t> first_rows;

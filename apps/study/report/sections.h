@@ -6,7 +6,7 @@
 namespace effnet::report {
 
 // "66 test images in 3 classes"
-std::string images_text(const metrics::Predictions& predictions, std::string_view noun);
+std::string images_text(const metrics::Scoresheet& predictions, std::string_view noun);
 std::string scored_text(const Trial& trial);
 // "test" or "validation"
 const char* scored_split(const Trial& trial);
@@ -22,7 +22,7 @@ void add_spreads(metrics::Json& json, std::span<const Named> all);
 // `key` stands in the JSON and in the names of plots, and `name` in the table.
 struct ExternalModel {
   std::string key, name;
-  const metrics::Predictions* predictions;
+  const metrics::Scoresheet* predictions;
 };
 
 void write_external(Writer& writer, const std::vector<ExternalModel>& models);

@@ -27,7 +27,7 @@ std::vector<SweepRow> sweep_rows(std::span<const Trial> trials, const std::vecto
   std::vector<SweepRow> rows;
   std::vector<double> p_values;
   const std::string& positive = context.metrics.positive;
-  const metrics::Predictions best = trials[order.front()].scored().decided(positive);
+  const metrics::Scoresheet best = trials[order.front()].scored().decided(positive);
   for (const int index : order) {
     const Trial& trial = trials[index];
     SweepRow row = {&trial, {name_of(trials, index), metrics::evaluate(trial.scored(), context.metrics)}};

@@ -55,7 +55,7 @@ std::vector<int> rank(std::span<const Trial> trials, const Ranking& ranking) {
 
 void save_predictions(const std::filesystem::path& file, std::span<const Trial> trials,
                       std::span<const std::string> paths, const std::string& trial_column,
-                      metrics::Predictions Trial::*part) {
+                      metrics::Scoresheet Trial::*part) {
   CsvWriter header;
   header.text("path").text("label").text("predicted");
   if (!trial_column.empty()) header.text(trial_column);
@@ -70,7 +70,7 @@ void save_predictions(const std::filesystem::path& file, std::span<const Trial> 
   out.append(header.end_row().str());
 
   for (size_t t = 0; t < trials.size(); ++t) {
-    const metrics::Predictions& scored = part != nullptr ? trials[t].*part : trials[t].scored();
+    const metrics::Scoresheet& scored = part != nullptr ? trials[t].*part : trials[t].scored();
     const std::vector<std::string>& classes = scored.classes();
     std::vector<int> class_in_column(columns.size(), -1);
     for (int c = 0; c < scored.class_count(); ++c) class_in_column[columns[classes[c]]] = c;

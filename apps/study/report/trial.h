@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "effnet/apps/study/metrics/estimate.h"
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::report {
 
@@ -33,14 +33,14 @@ struct Trial {
   int chosen_epoch = 0;
   double seconds = metrics::undefined;
   // Any of them may be empty. A fold's held-out images are its `test`.
-  metrics::Predictions validation, test, external;
+  metrics::Scoresheet validation, test, external;
   // For the rows metrics::worst_mistakes() of the decided() scored images.
   std::vector<Illustration> illustrations;
   // Rows of a sweep that differ only in their seed share this: the rest of their name. Empty for any other trial.
   std::string setting;
 
   // What the figures and predictions.csv are about.
-  const metrics::Predictions& scored() const { return test.empty() ? validation : test; }
+  const metrics::Scoresheet& scored() const { return test.empty() ? validation : test; }
 };
 
 // Its name, or else its position.
@@ -64,6 +64,6 @@ std::vector<int> rank(std::span<const Trial> trials, const Ranking& ranking = {}
 // that is empty, then a probability p_CLASS for each class. `paths` is indexed by Case::image.
 void save_predictions(const std::filesystem::path& file, std::span<const Trial> trials,
                       std::span<const std::string> paths, const std::string& trial_column = {},
-                      metrics::Predictions Trial::*part = nullptr);
+                      metrics::Scoresheet Trial::*part = nullptr);
 
 }  // namespace effnet::report

@@ -25,7 +25,7 @@ struct Mistake {
 };
 
 Card card_of(const Mistake& mistake) {
-  const metrics::Predictions& scored = mistake.trial->scored();
+  const metrics::Scoresheet& scored = mistake.trial->scored();
   const auto describe = [&](int c) {
     return fmt::format("{} (p\u00A0=\u00A0{})", scored.classes()[c], figure_text(mistake.probability(c), Kind::area));
   };
@@ -95,7 +95,7 @@ void Writer::table(const Table& table) {
 
 void Writer::print(const Table& table) { report_.text += '\n' + as_text(table); }
 
-std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const metrics::Predictions& predictions) const {
+std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const metrics::Scoresheet& predictions) const {
   int64_t seen = 0;
   for (int64_t row = 0; row < predictions.size(); ++row) seen += predictions[row].seen ? 1 : 0;
   json["seen"] = context_.knows_seen ? metrics::Json(seen) : metrics::Json();
@@ -105,7 +105,7 @@ std::optional<metrics::Metrics> Writer::add_unseen(metrics::Json& json, const me
   return fresh;
 }
 
-void Writer::headline(const metrics::Predictions& predictions, const metrics::Metrics& metrics) {
+void Writer::headline(const metrics::Scoresheet& predictions, const metrics::Metrics& metrics) {
   json() = metrics::as_json(metrics);
   if (metrics.count == 0) return;
   page_.tiles(tiles_of(metrics.in_use()));
@@ -157,7 +157,7 @@ void Writer::results(const std::string& heading, const metrics::Metrics& all) {
   if (metrics.classes.size() <= kMostMatrixClasses) print(confusion_table(metrics));
 }
 
-metrics::Json Writer::score(const std::string& name, const metrics::Predictions& predictions,
+metrics::Json Writer::score(const std::string& name, const metrics::Scoresheet& predictions,
                             std::vector<Named>& rows) const {
   rows.push_back({name, metrics::evaluate(predictions, context_.metrics)});
   metrics::Json json = metrics::as_json(rows.back().metrics, false);
@@ -170,7 +170,7 @@ void Writer::mistakes(std::span<const Trial> trials, std::optional<size_t> only)
   int64_t first_line = 2;
   for (size_t t = 0; t < trials.size(); first_line += trials[t++].scored().size()) {
     if (only && t != *only) continue;
-    const metrics::Predictions decided = trials[t].scored().decided(context_.metrics.positive);
+    const metrics::Scoresheet decided = trials[t].scored().decided(context_.metrics.positive);
     for (const int64_t row : metrics::worst_mistakes(decided, kMostMistakes)) {
       worst.push_back({&trials[t], row, first_line + row, decided.predicted(row)});
     }

@@ -28,11 +28,11 @@ class Writer {
   void print(const Table& table);
 
   // The top level of the JSON and the top of the page, and warnings if the model has seen any of the images.
-  void headline(const metrics::Predictions& predictions, const metrics::Metrics& metrics);
+  void headline(const metrics::Scoresheet& predictions, const metrics::Metrics& metrics);
   // Every table and plot of a set of predictions.
   void results(const std::string& heading, const metrics::Metrics& all);
   // The JSON of predictions on a further set. It adds a row to `rows`, and another without the images already seen.
-  metrics::Json score(const std::string& name, const metrics::Predictions& predictions, std::vector<Named>& rows) const;
+  metrics::Json score(const std::string& name, const metrics::Scoresheet& predictions, std::vector<Named>& rows) const;
   // Of all trials, or of one. Their pictures go to the private page.
   void mistakes(std::span<const Trial> trials, std::optional<size_t> only = {});
 
@@ -41,7 +41,7 @@ class Writer {
 
  private:
   // Adds "seen" and "unseen" to the JSON, and returns the figures without the seen images if there are any of those.
-  std::optional<metrics::Metrics> add_unseen(metrics::Json& json, const metrics::Predictions& predictions) const;
+  std::optional<metrics::Metrics> add_unseen(metrics::Json& json, const metrics::Scoresheet& predictions) const;
 
   const Context& context_;
   Page page_;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "effnet/apps/study/features/feature_classifier.h"
+#include "effnet/apps/study/features/classical_model.h"
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/run/trial_runner.h"
 #include "effnet/apps/study/stopwatch.h"
@@ -62,7 +62,7 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   if (is_fitted(plan)) {
     result.fit = parse_fit_state(read_file(folder / run_files::kFit));
     SafetensorsFile stored(folder / kModelFileName);
-    finish(result, *FeatureClassifier::open(stored, extractor_), plan, partition);
+    finish(result, *ClassicalModel::open(stored, extractor_), plan, partition);
     return result;
   }
   monitor_.note(fmt::format("Fitting {} to {} features ({}) of {} images, with {} for validation and {} for the test.",
@@ -74,7 +74,7 @@ TrialResult TrialRunner::run_classical(const TrialPlan& plan, const Machine& mac
   for (const int sample : partition.train) examples.labels.push_back(set.samples[sample].label);
   const classical::Settings options{kind, static_cast<uint64_t>(recipe.seed), recipe.neighbours, recipe.trees,
                                     recipe.cost};
-  FeatureClassifier classifier(extractor_, classical::Pipeline::fit(examples, options), set.classes);
+  ClassicalModel classifier(extractor_, classical::Pipeline::fit(examples, options), set.classes);
   // By Bayes' rule, these are the probabilities that it would give if all classes were equally common.
   if (const std::vector<Example> learnt = examples_of(set, partition.train); helps_rare_class(recipe, learnt)) {
     monitor_.note("A class is rare, so each class's probability is divided by its share of the training images.");

@@ -58,8 +58,8 @@ std::string patients_caveat(const KnownPatients& known, const Dataset& set) {
       known.empty() ? "of the model's training data" : "of the images that it is scored on");
 }
 
-metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<const int> samples, const Learnt& learnt) {
-  metrics::Predictions predictions(model_.classes());
+metrics::Scoresheet Scorer::predict(const LabelledImages& images, std::span<const int> samples, const Learnt& learnt) {
+  metrics::Scoresheet predictions(model_.classes());
   if (samples.empty()) return predictions;
   const Dataset& set = images.set();
   const Tensor probabilities = model_.probabilities(images, samples, monitor_.reporter({"scoring", "images"}));
@@ -74,9 +74,9 @@ metrics::Predictions Scorer::predict(const LabelledImages& images, std::span<con
 }
 
 std::vector<report::Illustration> Scorer::illustrate(const LabelledImages& images, std::span<const int> samples,
-                                                     const metrics::Predictions& predictions) {
+                                                     const metrics::Scoresheet& predictions) {
   if (!model_.has_heat_maps()) return {};
-  const metrics::Predictions decided = predictions.decided(model_.threshold.positive);
+  const metrics::Scoresheet decided = predictions.decided(model_.threshold.positive);
   const std::vector<int64_t> rows = metrics::worst_mistakes(decided);
   std::vector<Image> pictures;
   std::vector<int> answers;

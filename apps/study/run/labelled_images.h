@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "effnet/apps/study/infer/image_classifier.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/monitor.h"
 #include "effnet/apps/study/report/trial.h"
 #include "effnet/data/dataset/patients.h"
@@ -64,10 +64,10 @@ class Scorer {
   };
 
   // A row for each of `samples`.
-  metrics::Predictions predict(const LabelledImages& images, std::span<const int> samples, const Learnt& learnt);
+  metrics::Scoresheet predict(const LabelledImages& images, std::span<const int> samples, const Learnt& learnt);
   // Heat maps of the worst mistakes among those rows, each for the class that the model chose, if it gives any.
   std::vector<report::Illustration> illustrate(const LabelledImages& images, std::span<const int> samples,
-                                               const metrics::Predictions& predictions);
+                                               const metrics::Scoresheet& predictions);
 
  private:
   ImageClassifier& model_;

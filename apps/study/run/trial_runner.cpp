@@ -28,7 +28,7 @@ Threshold TrialRunner::choose_threshold(ImageClassifier& model, const Recipe& re
   const std::string positive = positive_class(recipe, model.classes());
   if (recipe.sensitivity == 0) return {positive};
   ImageNumbers unused;
-  const metrics::Predictions validation = Scorer(model, unused, monitor_).predict(*data_, partition.validation, {});
+  const metrics::Scoresheet validation = Scorer(model, unused, monitor_).predict(*data_, partition.validation, {});
   return {positive, metrics::choose_threshold(validation, positive, recipe.sensitivity),
           data_->set().class_counts(partition.validation)[validation.class_named(positive)]};
 }
@@ -64,7 +64,7 @@ report::Trial TrialRunner::score(ImageClassifier& model, const TrialPlan& plan, 
     model.threshold = choose_threshold(model, plan.recipe, partition);
     folder_.write(plan.folder / run_files::kThreshold, to_json_text(model.threshold));
   }
-  for (metrics::Predictions* predictions : {&trial.validation, &trial.test, &trial.external})
+  for (metrics::Scoresheet* predictions : {&trial.validation, &trial.test, &trial.external})
     predictions->set_threshold(model.threshold.value, model.threshold.validation_positives);
   trial.illustrations =
       scorer.illustrate(*data_, partition.test.empty() ? partition.validation : partition.test, trial.scored());

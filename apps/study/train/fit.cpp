@@ -8,7 +8,7 @@
 
 #include "effnet/apps/study/card/card_trust.h"
 #include "effnet/apps/study/card/second_opinion.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/apps/study/train/balance.h"
@@ -40,7 +40,7 @@ class Fitting {
         device_(data.cache.device()),
         loader_(data.cache, data.train, model.preprocessing,
                 training_loader_options(recipe, data.train, data.ranks.rank(), data.ranks.size())),
-        predictor_(network_, device_, {.most_images = recipe.batch_size}),
+        inference_(network_, device_, {.most_images = recipe.batch_size}),
         epochs_(epochs_for(recipe, loader_, data.train.size())),
         updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), recipe.accumulate)) {
     network_.to(device_);
@@ -86,7 +86,7 @@ class Fitting {
     sizes.erase(0);
     const int size = model_.preprocessing.size;
     const std::set frozen{freezes_now(), recipe_.freeze_backbone || epochs_ <= recipe_.freeze_epochs};
-    std::vector<CardJob> jobs = predictor_.jobs(size, static_cast<int>(replicas_.share_of(data_.validation).size()));
+    std::vector<CardJob> jobs = inference_.jobs(size, static_cast<int>(replicas_.share_of(data_.validation).size()));
     for (const bool is_frozen : frozen) {
       for (const int batch : sizes)
         jobs.push_back(CardJob::training(network_.architecture(), size, batch, recipe_, is_frozen));
@@ -189,7 +189,7 @@ class Fitting {
   }
 
   void validate(EpochRecord& record) {
-    const Tensor logits = replicas_.logits(predictor_, data_.cache, data_.validation, model_.preprocessing);
+    const Tensor logits = replicas_.logits(inference_, data_.cache, data_.validation, model_.preprocessing);
     const std::vector<int> labels = labels_of(data_.validation);
     record.validation_loss = loss_for(recipe_, logits, Tensor::labels(labels), class_weights_).item();
     const Tensor answers = margins_ ? logits + margins_ : logits;
@@ -273,7 +273,7 @@ class Fitting {
   std::filesystem::path checkpoint_;
   Device device_;
   Loader loader_;
-  Predictor predictor_;
+  InferenceStep inference_;
   int epochs_, updates_an_epoch_;
   std::vector<BatchNorm*> norms_ = network_.find_all<BatchNorm>();
   Replicas replicas_{network_, data_.ranks};

@@ -93,11 +93,11 @@ std::vector<Example> Replicas::share_of(const std::vector<Example>& examples) co
   return {start_of(ranks_.rank()), start_of(ranks_.rank() + 1)};
 }
 
-Tensor Replicas::logits(Predictor& predictor, const ImageCache& cache, const std::vector<Example>& examples,
+Tensor Replicas::logits(InferenceStep& inference, const ImageCache& cache, const std::vector<Example>& examples,
                         const Preprocessing& preprocessing) const {
   const std::vector<Example> mine = share_of(examples);
   const std::vector<float> values =
-      mine.empty() ? std::vector<float>() : predictor.logits(cache, mine, preprocessing).values();
+      mine.empty() ? std::vector<float>() : inference.logits(cache, mine, preprocessing).values();
   return Tensor::from({std::ssize(examples), classes_}, gather_floats(ranks_, values));
 }
 

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/train/fit_state.h"
 
 namespace effnet {
@@ -27,8 +27,8 @@ class Replicas {
 
   // The examples that this rank runs for logits().
   std::vector<Example> share_of(const std::vector<Example>& examples) const;
-  // As Predictor::logits(), but each example is run by one rank only.
-  Tensor logits(Predictor& predictor, const ImageCache& cache, const std::vector<Example>& examples,
+  // As InferenceStep::logits(), but each example is run by one rank only.
+  Tensor logits(InferenceStep& inference, const ImageCache& cache, const std::vector<Example>& examples,
                 const Preprocessing& preprocessing) const;
 
  private:

@@ -1,6 +1,6 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
 #include "effnet/apps/study/card/card_check.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/kernels/cuda/card.h"
 #include "effnet/tests/support/tensors.h"
@@ -72,11 +72,11 @@ TEST_CASE("a batch that overflows fp16 is predicted in fp32") {
   Tensor last = model.network->head().parameters()[0];
   last.copy_from(Tensor::normal(last.shape(), random));
   const Tensor images = Tensor::normal({2, 32, 32, 3}, random, 1e6);
-  const Tensor expected = Predictor(*model.network, Device::cpu()).logits(images);
+  const Tensor expected = InferenceStep(*model.network, Device::cpu()).logits(images);
 
   model.network->to(*card);
-  Predictor predictor(*model.network, *card);
-  for (int run = 0; run < 3; ++run) CHECK(relative_error(predictor.logits(images), expected) < 1e-3);
+  InferenceStep inference(*model.network, *card);
+  for (int run = 0; run < 3; ++run) CHECK(relative_error(inference.logits(images), expected) < 1e-3);
   const NoGrad no_grad;
   CHECK(!std::isfinite(sum((*model.network)(images.to(*card))).item()));
 }

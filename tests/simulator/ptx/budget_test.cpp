@@ -1,7 +1,7 @@
 // What decides a card's speed and can be counted without one: launches, waits, allocations, captures and memory, at
 // full size on a simulated H100.
-#include "effnet/apps/study/infer/prediction.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/apps/study/infer/predict_files.h"
 #include "effnet/kernels/backend.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tests/apps/study/small_study.h"
@@ -85,9 +85,9 @@ TEST_CASE("B0 infers in three launches a block, and a replay is all that a later
   for (const int batch : {1, 256}) {
     const PlannedH100 card;
     const Model model = card.model({});
-    Predictor predictor(*model.network, card.device);
-    const Tensor images = predictor.input({batch, 224, 224, 3});
-    const auto run = [&] { predictor.queue(images); };
+    InferenceStep inference(*model.network, card.device);
+    const Tensor images = inference.input({batch, 224, 224, 3});
+    const auto run = [&] { inference.queue(images); };
     run();
     const simulator::Counts captured = counts_of(run);
     CHECK(captured.launches == 3 * 16 + 5);  // stem, head, classifier, bias and the copy of the logits

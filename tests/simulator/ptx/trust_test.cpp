@@ -4,7 +4,7 @@
 
 #include "effnet/apps/study/card/card_trust.h"
 #include "effnet/apps/study/card/machine.h"
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
 
@@ -170,7 +170,7 @@ TEST_CASE("NaN in inference is redone in fp32 only where an overflow explains it
     card.set_mode({.checks = false});
     Classifier network(tiny_network());
     network.to(card);
-    return Predictor(network, card).logits(Tensor::normal({2, 64, 64, 3}, random, brightness));
+    return InferenceStep(network, card).logits(Tensor::normal({2, 64, 64, 3}, random, brightness));
   };
   CHECK_THROWS_AS(logits_on({Kind::nan, "folded::project"}, 1), CardFault);
   CHECK(notes.text.empty());

@@ -40,8 +40,8 @@ void check_points_are_among(const Curve& curve, const Json& points) {
   }
 }
 
-Predictions predictions_of(const Json& set) {
-  Predictions predictions(numbered_classes(static_cast<int>(set["confusion"].size())));
+Scoresheet predictions_of(const Json& set) {
+  Scoresheet predictions(numbered_classes(static_cast<int>(set["confusion"].size())));
   for (size_t row = 0; row < set["labels"].size(); ++row) {
     std::vector<float> probabilities = set["sixteenths"][row];
     for (float& probability : probabilities) probability /= 16;
@@ -50,15 +50,15 @@ Predictions predictions_of(const Json& set) {
   return predictions;
 }
 
-Predictions all_right(int count, int group_size) {
-  Predictions predictions(numbered_classes(2));
+Scoresheet all_right(int count, int group_size) {
+  Scoresheet predictions(numbered_classes(2));
   for (int i = 0; i < count; ++i) add_answer(predictions, i < count / 2 ? 0 : 1, true, i / group_size);
   return predictions;
 }
 
 // Each group has as many images as its surplus says, which only the first or only the second model gets right.
 PairedTest test_surpluses(const std::vector<int>& surpluses) {
-  Predictions first(numbered_classes(2)), second(numbered_classes(2));
+  Scoresheet first(numbered_classes(2)), second(numbered_classes(2));
   for (size_t group = 0; group < surpluses.size(); ++group) {
     for (int i = 0; i < std::abs(surpluses[group]); ++i) {
       add_answer(first, 0, surpluses[group] > 0, static_cast<int64_t>(group));
@@ -112,7 +112,7 @@ TEST_CASE("a thinned ROC curve is short and keeps its area") {
 }
 
 TEST_CASE("sigmoid outputs are scaled for the log loss and the calibration error") {
-  Predictions predictions(numbered_classes(2));
+  Scoresheet predictions(numbered_classes(2));
   predictions.add({.label = 0}, std::vector{0.375F, 0.125F});
   predictions.add({.label = 0}, std::vector{0.F, 0.F});
   const Metrics metrics = evaluate(predictions);
@@ -149,7 +149,7 @@ TEST_CASE("66 right of 66 leave room for doubt in every figure") {
 }
 
 TEST_CASE("one mistake rules out a perfect model") {
-  Predictions predictions = all_right(65, 1);
+  Scoresheet predictions = all_right(65, 1);
   add_answer(predictions, 0, false);
   const Metrics metrics = evaluate(predictions);
   CHECK(metrics.accuracy.high < 1);
@@ -159,7 +159,7 @@ TEST_CASE("one mistake rules out a perfect model") {
 
 TEST_CASE("the bootstrap resamples patients, as SciPy's does") {
   const Json expected = reference("bootstrap");
-  Predictions predictions(numbered_classes(2));
+  Scoresheet predictions(numbered_classes(2));
   for (int i = 0; i < 6 * 60; ++i) add_answer(predictions, 0, i % 6 < expected["right_of_six"][i / 6], i / 6);
   const Estimate accuracy = evaluate(predictions, {.resamples = 5000}).accuracy;
   CHECK(matches(accuracy.low, expected["interval"][0], 0.008));
@@ -188,11 +188,11 @@ TEST_CASE("95% intervals hold the true value about that often") {
 TEST_CASE("on any input an interval is in order, holds its figure, and depends only on the seed") {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     Random random(seed);
-    const Predictions predictions = simulate({.classes = numbered_classes(1 + static_cast<int>(random.below(5))),
-                                              .count = random.below(25),
-                                              .skill = random.uniform(-6, 6),
-                                              .group_size = 1 + static_cast<int>(random.below(4)),
-                                              .seed = seed});
+    const Scoresheet predictions = simulate({.classes = numbered_classes(1 + static_cast<int>(random.below(5))),
+                                             .count = random.below(25),
+                                             .skill = random.uniform(-6, 6),
+                                             .group_size = 1 + static_cast<int>(random.below(4)),
+                                             .seed = seed});
     const Metrics metrics = evaluate(predictions, {.resamples = 50});
     std::vector<Scores> all = {metrics.macro, metrics.weighted};
     for (const ClassMetrics& one : metrics.by_class) all.push_back(one.scores);
@@ -206,15 +206,15 @@ TEST_CASE("on any input an interval is in order, holds its figure, and depends o
       }
     }
   }
-  const Predictions large = simulate({.count = 8000});
+  const Scoresheet large = simulate({.count = 8000});
   const auto low = [&](uint64_t seed) { return evaluate(large, {.resamples = 40, .seed = seed}).log_loss.low; };
   CHECK(low(1) == low(1));
   CHECK(low(1) != low(2));
 }
 
 TEST_CASE("a threshold is the highest that gives the wanted sensitivity, and is applied to other images") {
-  Predictions validation({"Normal", "Covid"}), test({"Normal", "Covid"});
-  const auto add = [](Predictions& to, int label, float p) { to.add({.label = label}, std::vector{1 - p, p}); };
+  Scoresheet validation({"Normal", "Covid"}), test({"Normal", "Covid"});
+  const auto add = [](Scoresheet& to, int label, float p) { to.add({.label = label}, std::vector{1 - p, p}); };
   for (int i = 1; i <= 100; ++i) add(validation, 1, static_cast<float>(i) / 128);
   add(validation, 0, 0.999F);
   CHECK(choose_threshold(validation, "Covid", 1) == 1.F / 128);
@@ -230,18 +230,18 @@ TEST_CASE("a threshold is the highest that gives the wanted sensitivity, and is 
   check_figures(as_json(metrics)["at_threshold"],
                 {{"threshold", 11. / 128}, {"sensitivity", 0.75}, {"specificity", 0.5}});
 
-  Predictions strict = test;
+  Scoresheet strict = test;
   strict.set_threshold(0.5F);
-  const Metrics pooled = evaluate(pool(std::vector<const Predictions*>{&test, &strict}), {.positive = "Covid"});
+  const Metrics pooled = evaluate(pool(std::vector<const Scoresheet*>{&test, &strict}), {.positive = "Covid"});
   check_figures(as_json(pooled)["at_threshold"], {{"threshold", nullptr}, {"sensitivity", 0.5}, {"specificity", 0.75}});
 
   CHECK_ERROR("at most 1", choose_threshold(validation, "Covid", 95));
-  CHECK_ERROR("no validation image", choose_threshold(Predictions({"Normal", "Covid"}), "Covid", 0.9));
+  CHECK_ERROR("no validation image", choose_threshold(Scoresheet({"Normal", "Covid"}), "Covid", 0.9));
   CHECK_ERROR("Normal, Covid", evaluate(test, {.positive = "Flu"}));
 }
 
 TEST_CASE("under a threshold, an image that is not flagged gets the most probable of the other classes") {
-  Predictions predictions(numbered_classes(3));
+  Scoresheet predictions(numbered_classes(3));
   predictions.add({.label = 1}, std::vector{0.1F, 0.3F, 0.6F});
   predictions.add({.label = 2}, std::vector{0.1F, 0.1F, 0.8F});
   predictions.set_threshold(0.7F, 12);
@@ -253,7 +253,7 @@ TEST_CASE("under a threshold, an image that is not flagged gets the most probabl
 }
 
 TEST_CASE("the most classes take no room by their square") {
-  Predictions predictions(numbered_classes(100'000));
+  Scoresheet predictions(numbered_classes(100'000));
   std::vector<float> probabilities(100'000);
   probabilities.back() = 1;
   predictions.add({}, probabilities);
@@ -300,29 +300,29 @@ TEST_CASE("Holm's correction leaves undefined values out, and a mean over one is
 }
 
 TEST_CASE("an ensemble averages probabilities, and has seen what any member has") {
-  Predictions first(numbered_classes(2)), second(numbered_classes(2));
+  Scoresheet first(numbered_classes(2)), second(numbered_classes(2));
   first.add({.label = 0, .image = 7, .threshold = 0.1F}, std::vector{0.25F, 0.75F});
   second.add({.label = 0, .image = 7, .seen = true}, std::vector{1.F, 0.F});
-  const Predictions joint = ensemble(std::vector<const Predictions*>{&first, &second});
+  const Scoresheet joint = ensemble(std::vector<const Scoresheet*>{&first, &second});
   CHECK(joint.probabilities(0)[0] == 0.625F);
   CHECK(!joint[0].threshold);
   CHECK(unseen(joint).empty());
   CHECK(unseen(first).size() == 1);
   second.set_threshold(0.4F);
-  CHECK(ensemble(std::vector<const Predictions*>{&first, &second})[0].threshold == 0.25F);
+  CHECK(ensemble(std::vector<const Scoresheet*>{&first, &second})[0].threshold == 0.25F);
   add_answer(second, 0, true);
-  CHECK_ERROR("the same images", ensemble(std::vector<const Predictions*>{&first, &second}));
+  CHECK_ERROR("the same images", ensemble(std::vector<const Scoresheet*>{&first, &second}));
 }
 
 TEST_CASE("the worst mistakes are those that give the true class least") {
-  Predictions predictions(numbered_classes(2));
+  Scoresheet predictions(numbered_classes(2));
   for (const float p : {0.4F, 0.9F, 0.1F, 0.3F}) predictions.add({.label = 0}, std::vector{p, 1 - p});
   CHECK(worst_mistakes(predictions) == std::vector<int64_t>{2, 3, 0});
   CHECK(worst_mistakes(predictions, 1) == std::vector<int64_t>{2});
 }
 
 TEST_CASE("predictions that make no sense are refused") {
-  Predictions predictions(numbered_classes(2));
+  Scoresheet predictions(numbered_classes(2));
   CHECK_ERROR("diverged", predictions.add({}, std::vector{0.5F, std::nanf("")}));
   CHECK_ERROR("label 2", predictions.add({.label = 2}, std::vector{0.5F, 0.5F}));
   CHECK_ERROR("1 probabilities for 2 classes", predictions.add({}, std::vector{1.F}));

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 #include "effnet/tensor/random.h"
 
 namespace effnet::testing {
@@ -27,8 +27,8 @@ struct Simulation {
 };
 
 // An image's label follows from its index, so that several models can score the same images.
-inline metrics::Predictions simulate(const Simulation& simulation) {
-  metrics::Predictions predictions(simulation.classes);
+inline metrics::Scoresheet simulate(const Simulation& simulation) {
+  metrics::Scoresheet predictions(simulation.classes);
   Random random(simulation.seed);
   std::vector<float> probabilities(simulation.classes.size());
   for (int64_t image = simulation.first_image; image < simulation.first_image + simulation.count; ++image) {
@@ -46,7 +46,7 @@ inline metrics::Predictions simulate(const Simulation& simulation) {
 }
 
 // Adds the next image to predictions over two classes.
-inline void add_answer(metrics::Predictions& predictions, int label, bool right, int64_t group = -1) {
+inline void add_answer(metrics::Scoresheet& predictions, int label, bool right, int64_t group = -1) {
   const float second = (label == 1) == right ? 0.75F : 0.25F;
   predictions.add({.label = label, .image = predictions.size(), .group = group}, std::vector{1 - second, second});
 }

@@ -32,7 +32,7 @@ std::set<std::string> plot_names(const Report& report) {
   return names;
 }
 
-double accuracy_of(const metrics::Predictions& predictions) {
+double accuracy_of(const metrics::Scoresheet& predictions) {
   return metrics::evaluate(predictions, {.resamples = 0}).accuracy.value;
 }
 
@@ -107,7 +107,7 @@ TEST_CASE("a run without test data, or without any held-out data, says so") {
 }
 
 TEST_CASE("undefined and infinite figures are shown as such") {
-  metrics::Predictions predictions({"a", "b", "absent"});
+  metrics::Scoresheet predictions({"a", "b", "absent"});
   predictions.add({.label = 0}, std::vector{1.F, 0.F, 0.F});
   predictions.add({.label = 1}, std::vector{0.F, 1.F, 0.F});
   const Report report = evaluation_report(predictions);
@@ -171,7 +171,7 @@ TEST_CASE("a sweep is ranked on validation data alone, and each row is tested ag
 TEST_CASE("a sweep goes by balanced accuracy, and by the mean of a setting's seeds") {
   // Nine healthy images and a sick one.
   const auto row = [](const char* setting, int healthy_right, bool sick_right) {
-    Trial trial{.name = setting, .validation = metrics::Predictions({"healthy", "sick"}), .setting = setting};
+    Trial trial{.name = setting, .validation = metrics::Scoresheet({"healthy", "sick"}), .setting = setting};
     for (int i = 0; i < 10; ++i) testing::add_answer(trial.validation, i / 9, i < 9 ? i < healthy_right : sick_right);
     return trial;
   };
@@ -188,7 +188,7 @@ TEST_CASE("a sweep goes by balanced accuracy, and by the mean of a setting's see
 }
 
 TEST_CASE("with a threshold, the headline and the external figures are those at the threshold") {
-  Trial trial{.test = metrics::Predictions({"healthy", "sick"})};
+  Trial trial{.test = metrics::Scoresheet({"healthy", "sick"})};
   for (const float p : {0.1F, 0.3F, 0.3F, 0.4F}) trial.test.add({.label = 0}, std::vector{1 - p, p});
   trial.test.add({.label = 1}, std::vector{0.1F, 0.9F});
   trial.test.set_threshold(0.2F, 7);

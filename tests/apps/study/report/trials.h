@@ -32,8 +32,8 @@ inline std::vector<report::Trial> simulate_folds(int count, Simulation fold) {
 }
 
 // The same predictions, with the first `count` images marked as seen in training.
-inline metrics::Predictions with_seen(const metrics::Predictions& predictions, int count) {
-  metrics::Predictions marked(predictions.classes());
+inline metrics::Scoresheet with_seen(const metrics::Scoresheet& predictions, int count) {
+  metrics::Scoresheet marked(predictions.classes());
   for (int64_t row = 0; row < predictions.size(); ++row) {
     metrics::Case known = predictions[row];
     known.seen = row < count;

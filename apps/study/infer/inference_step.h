@@ -12,15 +12,15 @@
 
 namespace effnet {
 
-struct PredictorOptions {
+struct InferenceOptions {
   bool features = false;  // the backbone's pooled features, in place of logits
   int most_images = 0;    // in a batch from a cache; 0 for batch_size()
 };
 
-class Predictor {
+class InferenceStep {
  public:
   // The network is on `device`. Its weights may change between calls.
-  Predictor(Classifier& network, Device device, PredictorOptions options = {});
+  InferenceStep(Classifier& network, Device device, InferenceOptions options = {});
 
   // On the CPU: [images][classes]. Leaves the network in evaluation mode. A card must first pass trust_card().
   // fp16 ends at 65,504, so a batch that overflows is run again in fp32. Any other NaN is an error.
@@ -51,7 +51,7 @@ class Predictor {
 
   Classifier& network_;
   Device device_;
-  PredictorOptions options_;
+  InferenceOptions options_;
   int outputs_;
   Tensor images_, logits_;  // with room for the largest batch so far
   std::optional<StepGraphs> graphs_;

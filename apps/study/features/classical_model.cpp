@@ -1,4 +1,4 @@
-#include "effnet/apps/study/features/feature_classifier.h"
+#include "effnet/apps/study/features/classical_model.h"
 
 #include <fmt/core.h>
 
@@ -49,8 +49,8 @@ auto naming_file(const std::filesystem::path& file, const Read& read) {
 
 }  // namespace
 
-FeatureClassifier::FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
-                                     std::vector<std::string> classes)
+ClassicalModel::ClassicalModel(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
+                               std::vector<std::string> classes)
     : extractor_(std::move(extractor)), pipeline_(std::move(pipeline)), classes_(std::move(classes)) {
   validate_classes(classes_);
   const int64_t columns = std::ssize(extractor_->column_names());
@@ -59,7 +59,7 @@ FeatureClassifier::FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor
                           pipeline_.features(), pipeline_.classes(), columns, classes_.size()));
 }
 
-std::unique_ptr<FeatureClassifier> FeatureClassifier::open(const std::filesystem::path& file, Device device) {
+std::unique_ptr<ClassicalModel> ClassicalModel::open(const std::filesystem::path& file, Device device) {
   SafetensorsFile stored(file);
   const PictureSettings settings = naming_file(file, [&] { return read_picture_settings(stored.metadata()); });
   std::vector<FeatureExtractor::Source> sources(settings.features.size());
@@ -70,21 +70,21 @@ std::unique_ptr<FeatureClassifier> FeatureClassifier::open(const std::filesystem
                      [&] { return open(stored, std::make_shared<FeatureExtractor>(sources, settings.size, device)); });
 }
 
-std::unique_ptr<FeatureClassifier> FeatureClassifier::open(SafetensorsFile& stored,
-                                                           std::shared_ptr<FeatureExtractor> extractor) {
+std::unique_ptr<ClassicalModel> ClassicalModel::open(SafetensorsFile& stored,
+                                                     std::shared_ptr<FeatureExtractor> extractor) {
   NamedTensors tensors;
   for (const auto& [name, entry] : stored.entries()) {
     if (name.starts_with(classical::kPrefix)) tensors[name] = stored.read(name);
   }
   const PictureSettings settings = read_picture_settings(stored.metadata());
-  auto model = std::make_unique<FeatureClassifier>(std::move(extractor),
-                                                   classical::Pipeline(tensors, stored.metadata()), settings.classes);
+  auto model = std::make_unique<ClassicalModel>(std::move(extractor), classical::Pipeline(tensors, stored.metadata()),
+                                                settings.classes);
   if (!settings.class_weights.empty()) model->weigh_classes(settings.class_weights);
   model->threshold = threshold_in(stored.metadata(), model->classes());
   return model;
 }
 
-void FeatureClassifier::save(const std::filesystem::path& file) const {
+void ClassicalModel::save(const std::filesystem::path& file) const {
   NamedTensors tensors = pipeline_.tensors();
   Metadata metadata = pipeline_.metadata();
   std::vector<std::string> names;
@@ -104,30 +104,30 @@ void FeatureClassifier::save(const std::filesystem::path& file) const {
   write_safetensors(file, tensors, metadata);
 }
 
-void FeatureClassifier::weigh_classes(const std::vector<float>& weights) {
+void ClassicalModel::weigh_classes(const std::vector<float>& weights) {
   if (weights.size() != classes_.size() ||
       !std::ranges::all_of(weights, [](float w) { return std::isnormal(w) && w > 0; }))
     throw Error("each class needs a positive weight");
   class_weights_ = Tensor::from({std::ssize(weights)}, weights);
 }
 
-Tensor FeatureClassifier::of_features(const Tensor& features) const {
+Tensor ClassicalModel::of_features(const Tensor& features) const {
   Tensor probabilities = pipeline_.probabilities(features);
   if (!class_weights_) return probabilities;
   const Tensor weighted = probabilities * class_weights_;
   return weighted / sum(weighted, {.axes = {1}, .keep = true});
 }
 
-std::string FeatureClassifier::name() const {
+std::string ClassicalModel::name() const {
   return fmt::format("{} on {}", classical::name_of(pipeline_.kind()), extractor_->name());
 }
 
-Tensor FeatureClassifier::probabilities(std::span<const Image> pictures) {
+Tensor ClassicalModel::probabilities(std::span<const Image> pictures) {
   return of_features(extractor_->of_pictures(pictures));
 }
 
-Tensor FeatureClassifier::probabilities(const LabelledImages& images, std::span<const int> samples,
-                                        const Progress& progress) {
+Tensor ClassicalModel::probabilities(const LabelledImages& images, std::span<const int> samples,
+                                     const Progress& progress) {
   return of_features(classical::take_rows(extractor_->of_set(images, progress).features, samples));
 }
 

@@ -24,10 +24,10 @@ struct Case {
   int validation_positives = 0;
 };
 
-class Predictions {
+class Scoresheet {
  public:
-  Predictions() = default;
-  explicit Predictions(std::vector<std::string> classes) : classes_(std::move(classes)) {}
+  Scoresheet() = default;
+  explicit Scoresheet(std::vector<std::string> classes) : classes_(std::move(classes)) {}
 
   // Takes one probability a class. They need not sum to 1, as those of sigmoid outputs do not.
   void add(const Case& known, std::span<const float> probabilities);
@@ -37,7 +37,7 @@ class Predictions {
   bool has_threshold() const;
   // A copy that answers as the model's user does. With a threshold, that is the class `positive` if its probability
   // reaches it, and else the most probable of the others.
-  Predictions decided(const std::string& positive) const;
+  Scoresheet decided(const std::string& positive) const;
 
   const std::vector<std::string>& classes() const { return classes_; }
   int class_count() const { return static_cast<int>(classes_.size()); }
@@ -64,21 +64,21 @@ class Predictions {
 };
 
 // The rows of each part in turn, as for the test folds of a cross-validation.
-Predictions pool(std::span<const Predictions* const> parts);
+Scoresheet pool(std::span<const Scoresheet* const> parts);
 
 // The mean probabilities of several models on the same images. An image is seen if any of them has seen it. The
 // threshold is the mean of theirs, so an image is flagged if on average they flag it.
-Predictions ensemble(std::span<const Predictions* const> members);
+Scoresheet ensemble(std::span<const Scoresheet* const> members);
 
 // The images that the model has not seen.
-Predictions unseen(const Predictions& predictions);
+Scoresheet unseen(const Scoresheet& predictions);
 
 // At most `count` wrong rows, starting with the one whose true class got the smallest probability.
-std::vector<int64_t> worst_mistakes(const Predictions& predictions, int count = 12);
+std::vector<int64_t> worst_mistakes(const Scoresheet& predictions, int count = 12);
 
 // Renumbers the groups 0, 1, 2, ... in order of appearance, and gives each lone image a number of its own.
 struct Groups {
-  explicit Groups(const Predictions& predictions);
+  explicit Groups(const Scoresheet& predictions);
 
   std::vector<int32_t> of_row;
   int32_t count = 0;

@@ -1,4 +1,4 @@
-#include "effnet/apps/study/infer/prediction.h"
+#include "effnet/apps/study/infer/predict_files.h"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -7,7 +7,7 @@
 #include <fstream>
 #include <future>
 
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/run/claim.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/tensor/parallel.h"
@@ -60,7 +60,7 @@ std::string HeatMapNames::claim(const std::string& image) {
 
 void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
                      const std::function<void(std::span<const Prediction>)>& receive) {
-  const size_t batch = Predictor::batch_size(model.preprocessing().size, device), classes = model.classes().size();
+  const size_t batch = InferenceStep::batch_size(model.preprocessing().size, device), classes = model.classes().size();
   // The cores decode the next files while a GPU works on these. On the CPU the two would only fight for them. All cores
   // wait for the slowest file of a stretch, so beside a GPU a stretch is several batches.
   const size_t stretch = device.is_host() ? batch : 8 * batch;

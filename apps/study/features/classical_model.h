@@ -14,14 +14,14 @@
 
 namespace effnet {
 
-class FeatureClassifier : public ImageClassifier {
+class ClassicalModel : public ImageClassifier {
  public:
-  FeatureClassifier(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
-                    std::vector<std::string> classes);
+  ClassicalModel(std::shared_ptr<FeatureExtractor> extractor, classical::Pipeline pipeline,
+                 std::vector<std::string> classes);
 
-  static std::unique_ptr<FeatureClassifier> open(const std::filesystem::path& file, Device device);
+  static std::unique_ptr<ClassicalModel> open(const std::filesystem::path& file, Device device);
   // With an extractor that gives the file's features, and may have them already.
-  static std::unique_ptr<FeatureClassifier> open(SafetensorsFile& stored, std::shared_ptr<FeatureExtractor> extractor);
+  static std::unique_ptr<ClassicalModel> open(SafetensorsFile& stored, std::shared_ptr<FeatureExtractor> extractor);
   void save(const std::filesystem::path& file) const;
 
   // From now on each class's probability is multiplied by its weight, and their sum scaled back to 1.

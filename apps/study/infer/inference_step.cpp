@@ -1,4 +1,4 @@
-#include "effnet/apps/study/infer/predictor.h"
+#include "effnet/apps/study/infer/inference_step.h"
 
 #include <algorithm>
 #include <array>
@@ -23,17 +23,17 @@ bool is_finite(const Tensor& rows) { return first_bad_row(rows) == rows.size(0);
 
 }  // namespace
 
-Predictor::Predictor(Classifier& network, Device device, PredictorOptions options)
+InferenceStep::InferenceStep(Classifier& network, Device device, InferenceOptions options)
     : network_(network),
       device_(device),
       options_(options),
       outputs_(options.features ? network.backbone().channels() : network.architecture().classes) {}
 
-Tensor Predictor::forward(const Tensor& images) {
+Tensor InferenceStep::forward(const Tensor& images) {
   return options_.features ? network_.backbone().pooled(images) : network_(images);
 }
 
-Tensor Predictor::input(const Shape& shape) {
+Tensor InferenceStep::input(const Shape& shape) {
   if (device_.is_host()) return Tensor::empty(shape, device_);
   const auto make_room = [&](Tensor& buffer, int64_t count) {
     if (buffer && buffer.size() >= count) return;
@@ -46,7 +46,7 @@ Tensor Predictor::input(const Shape& shape) {
   return images_.alias(shape);
 }
 
-Tensor Predictor::queue(const Tensor& images) {
+Tensor InferenceStep::queue(const Tensor& images) {
   const NoGrad no_grad;
   network_.eval();
   if (device_.is_host()) return forward(images);
@@ -56,12 +56,12 @@ Tensor Predictor::queue(const Tensor& images) {
   return logits;
 }
 
-CardJob Predictor::job(int image_size, int batch) const {
+CardJob InferenceStep::job(int image_size, int batch) const {
   return CardJob::inference(options_.features ? CardJob::Kind::features : CardJob::Kind::logits,
                             network_.architecture(), image_size, batch);
 }
 
-std::vector<CardJob> Predictor::jobs(int image_size, int count) const {
+std::vector<CardJob> InferenceStep::jobs(int image_size, int count) const {
   const int rows = batch_rows(image_size);
   std::vector<CardJob> all;
   if (count >= rows) all.push_back(job(image_size, rows));
@@ -69,7 +69,7 @@ std::vector<CardJob> Predictor::jobs(int image_size, int count) const {
   return all;
 }
 
-void Predictor::require_trust(int image_size, int batch) {
+void InferenceStep::require_trust(int image_size, int batch) {
   const auto known = trusted_.find({image_size, batch});
   if (known != trusted_.end() && known->second == device_.mode()) return;
   trust_card(device_, std::array{job(image_size, batch)}, Machine::monitor());
@@ -77,7 +77,7 @@ void Predictor::require_trust(int image_size, int batch) {
 }
 
 // For outputs that are not all finite.
-Tensor Predictor::mended(const Tensor& images, const Tensor& outputs) {
+Tensor InferenceStep::mended(const Tensor& images, const Tensor& outputs) {
   const NoGrad no_grad;
   const auto opinion_on = [&](const Tensor& bad) {
     const int64_t row = first_bad_row(bad);
@@ -101,15 +101,15 @@ Tensor Predictor::mended(const Tensor& images, const Tensor& outputs) {
   throw CardFault(unexplained_nan(device_, "the model's output"));
 }
 
-Tensor Predictor::logits(const Tensor& images) {
+Tensor InferenceStep::logits(const Tensor& images) {
   require_trust(static_cast<int>(images.size(1)), static_cast<int>(images.size(0)));
   const Tensor logits = queue(images).to(Device::cpu());
   return is_finite(logits) ? logits : mended(images, logits);
 }
 
 // A GPU is given a group of batches before the host waits for any.
-Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& examples,
-                         const Preprocessing& preprocessing, const Progress& progress) {
+Tensor InferenceStep::logits(const ImageCache& cache, const std::vector<Example>& examples,
+                             const Preprocessing& preprocessing, const Progress& progress) {
   const int size = cache.size(), batch_rows = this->batch_rows(size), group = device_.is_host() ? 1 : 16;
   for (const CardJob& each : jobs(size, static_cast<int>(examples.size()))) require_trust(size, each.recipe.batch_size);
   Loader loader(cache, examples, preprocessing, {.batch_size = batch_rows});
@@ -138,12 +138,12 @@ Tensor Predictor::logits(const ImageCache& cache, const std::vector<Example>& ex
   return all;
 }
 
-int Predictor::batch_rows(int image_size) const {
+int InferenceStep::batch_rows(int image_size) const {
   const int usual = batch_size(image_size, device_);
   return options_.most_images > 0 ? std::min(usual, options_.most_images) : usual;
 }
 
-int Predictor::batch_size(int image_size, Device device) {
+int InferenceStep::batch_size(int image_size, Device device) {
   const int at_224 = device.is_host() ? std::max(32, 2 * thread_count()) : 128;
   return std::clamp(at_224 * 224 * 224 / (image_size * image_size), 1, 256);
 }

@@ -1,4 +1,4 @@
-#include "effnet/apps/study/metrics/predictions.h"
+#include "effnet/apps/study/metrics/scoresheet.h"
 
 #include <fmt/core.h>
 
@@ -11,15 +11,15 @@
 namespace effnet::metrics {
 namespace {
 
-void require_same_classes(std::span<const Predictions* const> all) {
-  for (const Predictions* one : all) {
+void require_same_classes(std::span<const Scoresheet* const> all) {
+  for (const Scoresheet* one : all) {
     if (one->classes() != all.front()->classes()) throw Error("predictions over different classes cannot be combined");
   }
 }
 
 }  // namespace
 
-void Predictions::add(const Case& known, std::span<const float> probabilities) {
+void Scoresheet::add(const Case& known, std::span<const float> probabilities) {
   if (probabilities.size() != classes_.size()) {
     throw Error(fmt::format("image {} has {} probabilities for {} classes", known.image, probabilities.size(),
                             classes_.size()));
@@ -39,24 +39,24 @@ void Predictions::add(const Case& known, std::span<const float> probabilities) {
   predicted_.push_back(most_probable(size() - 1));
 }
 
-int Predictions::most_probable(int64_t row) const {
+int Scoresheet::most_probable(int64_t row) const {
   const std::span<const float> all = probabilities(row);
   return static_cast<int>(std::max_element(all.begin(), all.end()) - all.begin());
 }
 
-void Predictions::set_threshold(std::optional<float> threshold, int validation_positives) {
+void Scoresheet::set_threshold(std::optional<float> threshold, int validation_positives) {
   for (Case& known : cases_) {
     known.threshold = threshold;
     known.validation_positives = validation_positives;
   }
 }
 
-bool Predictions::has_threshold() const {
+bool Scoresheet::has_threshold() const {
   return !empty() && std::all_of(cases_.begin(), cases_.end(), [](const Case& known) { return known.threshold; });
 }
 
-Predictions Predictions::decided(const std::string& positive) const {
-  Predictions copy = *this;
+Scoresheet Scoresheet::decided(const std::string& positive) const {
+  Scoresheet copy = *this;
   if (positive.empty() || !has_threshold()) return copy;
   const int flagged = class_named(positive);
   for (int64_t row = 0; row < size(); ++row) {
@@ -67,7 +67,7 @@ Predictions Predictions::decided(const std::string& positive) const {
   return copy;
 }
 
-int Predictions::class_named(const std::string& name) const {
+int Scoresheet::class_named(const std::string& name) const {
   const auto found = std::find(classes_.begin(), classes_.end(), name);
   if (found != classes_.end()) return static_cast<int>(found - classes_.begin());
   std::string list;
@@ -75,30 +75,30 @@ int Predictions::class_named(const std::string& name) const {
   throw UsageError(fmt::format("there is no class \"{}\" (the classes: {})", name, list));
 }
 
-Predictions pool(std::span<const Predictions* const> parts) {
+Scoresheet pool(std::span<const Scoresheet* const> parts) {
   if (parts.empty()) return {};
   require_same_classes(parts);
-  Predictions pooled(parts.front()->classes());
-  for (const Predictions* part : parts) {
+  Scoresheet pooled(parts.front()->classes());
+  for (const Scoresheet* part : parts) {
     for (int64_t row = 0; row < part->size(); ++row) pooled.add((*part)[row], part->probabilities(row));
   }
   return pooled;
 }
 
-Predictions ensemble(std::span<const Predictions* const> members) {
+Scoresheet ensemble(std::span<const Scoresheet* const> members) {
   if (members.empty()) return {};
   require_same_classes(members);
-  const Predictions& first = *members.front();
+  const Scoresheet& first = *members.front();
   const auto mismatch = [] { return Error("the models of an ensemble must score the same images in the same order"); };
-  for (const Predictions* member : members) {
+  for (const Scoresheet* member : members) {
     if (member->size() != first.size()) throw mismatch();
   }
-  Predictions joint(first.classes());
+  Scoresheet joint(first.classes());
   for (int64_t row = 0; row < first.size(); ++row) {
     Case known = first[row];
     std::optional<float> thresholds = 0;
     std::vector<float> mean(first.class_count());
-    for (const Predictions* member : members) {
+    for (const Scoresheet* member : members) {
       const Case& theirs = (*member)[row];
       if (theirs.image != known.image) throw mismatch();
       known.seen |= theirs.seen;
@@ -113,15 +113,15 @@ Predictions ensemble(std::span<const Predictions* const> members) {
   return joint;
 }
 
-Predictions unseen(const Predictions& predictions) {
-  Predictions kept(predictions.classes());
+Scoresheet unseen(const Scoresheet& predictions) {
+  Scoresheet kept(predictions.classes());
   for (int64_t row = 0; row < predictions.size(); ++row) {
     if (!predictions[row].seen) kept.add(predictions[row], predictions.probabilities(row));
   }
   return kept;
 }
 
-std::vector<int64_t> worst_mistakes(const Predictions& predictions, int count) {
+std::vector<int64_t> worst_mistakes(const Scoresheet& predictions, int count) {
   std::vector<int64_t> rows;
   for (int64_t row = 0; row < predictions.size(); ++row) {
     if (!predictions.correct(row)) rows.push_back(row);
@@ -132,7 +132,7 @@ std::vector<int64_t> worst_mistakes(const Predictions& predictions, int count) {
   return rows;
 }
 
-Groups::Groups(const Predictions& predictions) {
+Groups::Groups(const Scoresheet& predictions) {
   std::unordered_map<int64_t, int32_t> numbers;
   for (int64_t row = 0; row < predictions.size(); ++row) {
     const int64_t group = predictions[row].group;

@@ -40,7 +40,7 @@ class HeatMapNames {
 };
 
 // Writes each file's picture under the Grad-CAM map of its predicted class, as a PNG file with the name at the same
-// place, on all cores. Scoresheet with an error are left out.
+// place, on all cores. Predictions with an error are left out.
 void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predictions,
                      std::span<const std::string> files);
 

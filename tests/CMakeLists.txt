@@ -10,7 +10,8 @@ target_compile_definitions(effnet_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_
 
 # effnet_register_tests(PROGRAM PREFIX [OPTION...]): each test case becomes a CTest test.
 function(effnet_register_tests program prefix)
-  doctest_discover_tests(${program} TEST_PREFIX "${prefix}: " ${ARGN} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" TIMEOUT 900)
+  doctest_discover_tests(${program} TEST_PREFIX "${prefix}: " ${ARGN} EXTRA_ARGS --skip-status
+                         PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
 # effnet_test(NAME LIBRARY...): the program NAME_test, from this folder's *.cpp.

@@ -195,10 +195,15 @@ TEST_CASE("a header that claims billions of pixels is refused") {
   CHECK_ERROR(kLimit, decode_image(patched(reference_file("rgb.bmp"), 18, "\x60\xea\0\0\x60\xea\0\0"sv)));
   CHECK_ERROR(kLimit, decode_image(patched(reference_file("palette.gif"), 6, "\x60\xea\x60\xea")));
   CHECK_ERROR(kLimit, decode_image("P5 60000 60000 255 "));
-  if (!reads_dicom()) return;
+}
+
+TEST_CASE("a DICOM file that claims more pixels than it holds is refused") {
+  using namespace std::literals;
+  if (!reads_dicom()) return skip("built without DICOM");
   const std::string dicom = reference_file("window.dcm");
   const size_t rows_tag = dicom.find("\x28\0\x10\0US"sv);
-  CHECK_ERROR(kLimit, decode_image(patched(patched(dicom, rows_tag + 8, "\x60\xea"), rows_tag + 18, "\x60\xea")));
+  CHECK_ERROR("the limit is 150 million pixels",
+              decode_image(patched(patched(dicom, rows_tag + 8, "\x60\xea"), rows_tag + 18, "\x60\xea")));
   CHECK_ERROR("DICOM", decode_image(patched(dicom, rows_tag + 8, "\x07")));  // a row more than it holds
 }
 

@@ -40,7 +40,15 @@ ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string
 
 ScopedVariable::~ScopedVariable() { set_variable(name_, before_); }
 
-void skip(std::string_view reason) { std::cout << "SKIPPED: " << reason << std::endl; }
+bool& has_skipped() {
+  static bool skipped = false;
+  return skipped;
+}
+
+void skip(std::string_view reason) {
+  has_skipped() = true;
+  std::cout << "SKIPPED: " << reason << std::endl;
+}
 
 std::filesystem::path fixture(const std::filesystem::path& name) { return EFFNET_TESTS_FOLDER / name; }
 

@@ -42,6 +42,7 @@ class ScopedVariable {
 
 // Makes CTest report the test as skipped. The test then returns.
 void skip(std::string_view reason);
+bool& has_skipped();
 
 // A committed file, by its path under tests/.
 std::filesystem::path fixture(const std::filesystem::path& name);

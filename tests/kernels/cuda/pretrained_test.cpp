@@ -1,8 +1,9 @@
 // 16 bits are hardest on published weights and grey pictures, which random numbers do not resemble.
 #include "effnet/data/image/resize.h"
-#include "effnet/models/model.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tests/kernels/cuda/card.h"
+#include "effnet/tests/support/hub.h"
 #include "effnet/tests/support/tensors.h"
 
 namespace effnet::testing {
@@ -23,10 +24,8 @@ Tensor xray_batch(const std::filesystem::path& folder, const Preprocessing& prep
 TEST_CASE("the published B0 keeps its answers on X-rays in 16 bits") {
   const auto card = test_card(Needs::sm80);
   const auto folder = card ? real_data("covid-317/test") : std::nullopt;
-  if (!folder) return;
-  Model model;
-  const std::string problem = error_of([&] { model = open_model("efficientnet_b0"); });
-  if (!problem.empty()) return skip(problem);
+  if (!folder || !hub_has(known_backbone("efficientnet_b0").weights)) return;
+  const Model model = open_model("efficientnet_b0");
 
   Classifier& network = *model.network;
   const NoGrad no_grad;

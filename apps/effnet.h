@@ -16,6 +16,7 @@
 #include "effnet/models/backbones/efficientnet.h"
 #include "effnet/models/model.h"
 #include "effnet/models/onnx/export.h"
+#include "effnet/optim/custom_optimizer.h"
 #include "effnet/optim/optimizer.h"
 #include "effnet/optim/schedule.h"
 #include "effnet/tensor/graph.h"

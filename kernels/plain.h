@@ -128,7 +128,7 @@ class PlainKernels {
   // mask[i] = dropout_factor(key_of(draw), i, rate)
   virtual void dropout_mask(Draw draw, float rate, float* mask, int64_t count) = 0;
   virtual void augment(const Augment& args) = 0;
-  // begin_update() on the gradients' sum of squares, then update_weight() for every weight.
+  // begin_update() on the gradients' sum of squares, then the rule for every weight.
   virtual void update(const Update& args) = 0;
 };
 

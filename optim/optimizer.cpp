@@ -47,7 +47,8 @@ UpdateRule adam_rule(UpdateKind kind, const AdamOptions& options) {
 
 Optimizer::Optimizer(const std::vector<Tensor>& parameters, const UpdateRule& rule, double learning_rate)
     : rule_(rule) {
-  if (rule.kind != UpdateKind::sgd && rule.epsilon == 0) throw UsageError("an optimizer's epsilon must be above 0");
+  const bool has_second = has_second_average(rule.kind);
+  if (has_second && rule.epsilon == 0) throw UsageError("an optimizer's epsilon must be above 0");
   int64_t count = 0;
   for (const bool decays : {true, false}) {
     for (const Tensor& parameter : parameters) {
@@ -64,9 +65,8 @@ Optimizer::Optimizer(const std::vector<Tensor>& parameters, const UpdateRule& ru
   const Device device = places_[0].first.device();
   weights_ = Tensor::zeros({count}, device);
   gradients_ = Tensor::zeros({count}, device);
-  first_ = Tensor::zeros({count}, device);
-  if (rule.kind != UpdateKind::sgd)
-    second_ = Tensor::full({count}, rule.kind == UpdateKind::rmsprop_tf ? 1 : 0, device);
+  kept_["first"] = Tensor::zeros({count}, device);
+  if (has_second) kept_["second"] = Tensor::full({count}, rule.kind == UpdateKind::rmsprop_tf ? 1 : 0, device);
   for (auto& [parameter, first] : places_) {
     require_same_device("optimizer", parameter, weights_);
     Tensor values = weights_.alias(parameter.shape(), first), grad = gradients_.alias(parameter.shape(), first);
@@ -76,7 +76,7 @@ Optimizer::Optimizer(const std::vector<Tensor>& parameters, const UpdateRule& ru
   }
 
   const kernels::UpdateState initial;
-  status_ = Tensor::empty({sizeof initial}, device, DType::u8);
+  kept_["status"] = status_ = Tensor::empty({sizeof initial}, device, DType::u8);
   status_.upload(&initial);
   set_learning_rate(static_cast<float>(learning_rate));
 }
@@ -86,14 +86,15 @@ void Optimizer::step() {
     if (parameter.data() == weights_.data() + first) continue;
     throw Error("a parameter has moved to another device or optimizer since this optimizer was made. Make a new one");
   }
-  weights_.device().kernels().update({.rule = rule_,
-                                      .state = status_.mutable_view().as<kernels::UpdateState>(),
-                                      .count = weights_.size(),
-                                      .decayed = decayed_,
-                                      .weights = weights_.mutable_data(),
-                                      .gradients = gradients_.data(),
-                                      .first = first_.mutable_data(),
-                                      .second = second_ ? second_.mutable_data() : nullptr});
+  weights_.device().kernels().update(
+      {.rule = rule_,
+       .state = status_.mutable_view().as<kernels::UpdateState>(),
+       .count = weights_.size(),
+       .decayed = decayed_,
+       .weights = weights_.mutable_data(),
+       .gradients = gradients_.data(),
+       .first = kept_.at("first").mutable_data(),
+       .second = has_second_average(rule_.kind) ? kept_.at("second").mutable_data() : nullptr});
 }
 
 void Optimizer::set_learning_rate(float rate) {
@@ -107,28 +108,21 @@ kernels::UpdateState Optimizer::status() const {
   return status;
 }
 
-NamedTensors Optimizer::own_tensors() const {
-  NamedTensors tensors{{"status", status_}, {"first", first_}};
-  if (second_) tensors["second"] = second_;
-  return tensors;
-}
-
 NamedTensors Optimizer::state() const {
-  NamedTensors state = own_tensors();
+  NamedTensors state = kept_;
   for (auto& [name, tensor] : state)
     tensor = tensor.device() == Device::cpu() ? tensor.clone() : tensor.to(Device::cpu());
   return state;
 }
 
 void Optimizer::load_state(const NamedTensors& state) {
-  NamedTensors own = own_tensors();
-  for (const auto& [name, tensor] : own) {
+  for (const auto& [name, tensor] : kept_) {
     const auto found = state.find(name);
     if (found != state.end() && found->second.shape() == tensor.shape() && found->second.dtype() == tensor.dtype())
       continue;
     throw Error(fmt::format("the optimizer's tensor {} is missing, or belongs to another model", name));
   }
-  for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+  for (auto& [name, tensor] : kept_) tensor.copy_from(state.at(name));
   learning_rate_ = status().learning_rate;
 }
 

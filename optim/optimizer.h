@@ -1,4 +1,4 @@
-// Optimizers. kernels/formulas/optimizer.h has the update rules.
+// Optimizers. kernels/formulas/optimizer.h has their rules, and custom_optimizer.h takes a rule of your own.
 //
 //   AdamW optimizer(model.parameters(), {.learning_rate = 1e-3});
 //   optimizer.zero_grad();
@@ -24,7 +24,7 @@ class Optimizer {
 
   void zero_grad() { gradients_.zero(); }
   // A step whose gradient is not finite changes nothing, and is counted in status().refused_steps.
-  void step();
+  virtual void step();
 
   float learning_rate() const { return learning_rate_; }
   // Call it outside a captured step; the next replay uses the new rate.
@@ -43,13 +43,16 @@ class Optimizer {
  protected:
   Optimizer(const std::vector<Tensor>& parameters, const kernels::UpdateRule& rule, double learning_rate);
 
- private:
-  NamedTensors own_tensors() const;
+  int64_t decayed() const { return decayed_; }  // so many of the first weights decay
 
+  // All that a checkpoint holds: "status", "first", any "second", and what a subclass adds.
+  NamedTensors kept_;
+
+ private:
   kernels::UpdateRule rule_;
   float learning_rate_ = 0;
   int64_t decayed_ = 0;
-  Tensor weights_, gradients_, first_, second_, status_;
+  Tensor weights_, gradients_, status_;
   std::vector<std::pair<Tensor, int64_t>> places_;  // each parameter, and where it starts
 };
 

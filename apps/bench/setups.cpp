@@ -251,15 +251,14 @@ Setup loss_setup(kernels::LossKind kind, int rows, int classes) {
 Setup update_setup(kernels::UpdateKind kind, int64_t parameters) {
   return [=](Operands& operands) -> Call {
     const int64_t count = kernels::round_up<int64_t>(parameters, 16);
-    const kernels::Update update{
-        .rule = {kind, false, 0.9F, 0.1F, 0.01F, 1e-3F, 0.01F},
-        .state = operands.upload<kernels::UpdateState>({{.learning_rate = 0.1F}}),
-        .count = count,
-        .decayed = count,
-        .weights = operands.updated(count, kSmall),
-        .gradients = operands.floats(count),
-        .first = operands.updated(count, {}),
-        .second = kind != kernels::UpdateKind::sgd ? operands.updated(count, kNearOne) : nullptr};
+    const kernels::Update update{.rule = {kind, false, 0.9F, 0.1F, 0.01F, 1e-3F, 0.01F},
+                                 .state = operands.upload<kernels::UpdateState>({{.learning_rate = 0.1F}}),
+                                 .count = count,
+                                 .decayed = count,
+                                 .weights = operands.updated(count, kSmall),
+                                 .gradients = operands.floats(count),
+                                 .first = operands.updated(count, {}),
+                                 .second = has_second_average(kind) ? operands.updated(count, kNearOne) : nullptr};
     return [update, device = operands.device()] { device.kernels().update(update); };
   };
 }

@@ -1,12 +1,4 @@
-// The optimizers' update of one weight w, given its gradient g. `first` and `second` are running averages.
-//
-//   sgd         first = momentum first + g;  w -= rate first, or with Nesterov rate (g + momentum first)
-//   adam        first and second average g and g^2, and are corrected for starting at 0;
-//               w -= rate first / (sqrt(second) + epsilon)
-//   adamw       the same, but weight decay shrinks w directly instead of being added to g
-//   rmsprop     PyTorch's: first = momentum first + g / (sqrt(second) + epsilon);  w -= rate first
-//   rmsprop_tf  TensorFlow's, which trained EfficientNet: second starts at 1, and
-//               first = momentum first + rate g / sqrt(second + epsilon);  w -= first
+// The optimizers' rules. Each updates one weight w, given its gradient g and its running averages.
 #pragma once
 
 #include <cmath>
@@ -15,7 +7,7 @@
 
 namespace effnet::kernels {
 
-enum class UpdateKind : uint8_t { sgd, adam, adamw, rmsprop, rmsprop_tf };
+enum class UpdateKind : uint8_t { sgd, adam, adamw, rmsprop, rmsprop_tf, clip_only };
 
 struct UpdateRule {
   UpdateKind kind = UpdateKind::sgd;
@@ -36,6 +28,94 @@ struct UpdateState {
   float first_correction = 1, second_correction = 1;  // 1 / (1 - beta^steps)
 };
 
+// What a rule knows beside its weight. `decay` is the weight decay, or 0 for a weight that has none.
+struct UpdateStep : UpdateRule, UpdateState {
+  float decay;
+};
+
+// Sutskever et al. (2013), in PyTorch's form.
+struct SgdRule {
+  static constexpr bool kHasSecond = false;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& step, float g, float& w, float& velocity,
+                                     float& /*none*/) const {
+    g += step.decay * w;
+    velocity = step.momentum * velocity + g;
+    w -= step.learning_rate * (step.nesterov ? g + step.momentum * velocity : velocity);
+  }
+};
+
+// Kingma and Ba (2015). m and v average g and its square, and are corrected for starting at 0.
+struct AdamRule {
+  static constexpr bool kHasSecond = true;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& step, float g, float& w, float& m, float& v) const {
+    descend(step, g + step.decay * w, w, m, v);
+  }
+  EFFNET_HOST_DEVICE void descend(const UpdateStep& step, float g, float& w, float& m, float& v) const {
+    m += step.first_rate * (g - m);
+    v += step.second_rate * (g * g - v);
+    w -= step.learning_rate * step.first_correction * m / (sqrtf(v * step.second_correction) + step.epsilon);
+  }
+};
+
+// Loshchilov and Hutter (2019): weight decay shrinks w itself, and stays out of the averages.
+struct AdamWRule {
+  static constexpr bool kHasSecond = true;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& step, float g, float& w, float& m, float& v) const {
+    w *= 1 - step.learning_rate * step.decay;
+    AdamRule().descend(step, g, w, m, v);
+  }
+};
+
+// Tieleman and Hinton (2012), in PyTorch's form.
+struct RmsPropRule {
+  static constexpr bool kHasSecond = true;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& step, float g, float& w, float& velocity, float& square) const {
+    g += step.decay * w;
+    square += step.second_rate * (g * g - square);
+    velocity = step.momentum * velocity + g / (sqrtf(square) + step.epsilon);
+    w -= step.learning_rate * velocity;
+  }
+};
+
+// The same in TensorFlow's form, which trained EfficientNet. `square` starts at 1.
+struct RmsPropTfRule {
+  static constexpr bool kHasSecond = true;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& step, float g, float& w, float& velocity, float& square) const {
+    g += step.decay * w;
+    square += step.second_rate * (g * g - square);
+    velocity = step.momentum * velocity + step.learning_rate * g / sqrtf(square + step.epsilon);
+    w -= velocity;
+  }
+};
+
+// Only hands on the clipped gradient, to a rule that is written in ops (optim/custom_optimizer.h).
+struct ClipOnlyRule {
+  static constexpr bool kHasSecond = false;
+  EFFNET_HOST_DEVICE void operator()(const UpdateStep& /*step*/, float g, float& /*w*/, float& clipped,
+                                     float& /*none*/) const {
+    clipped = g;
+  }
+};
+
+// Calls use(rule), so that a backend writes its loop once and gets it compiled for each rule.
+template <class Use>
+void with_rule(UpdateKind kind, const Use& use) {
+  switch (kind) {
+    case UpdateKind::sgd: return use(SgdRule());
+    case UpdateKind::adam: return use(AdamRule());
+    case UpdateKind::adamw: return use(AdamWRule());
+    case UpdateKind::rmsprop: return use(RmsPropRule());
+    case UpdateKind::rmsprop_tf: return use(RmsPropTfRule());
+    case UpdateKind::clip_only: return use(ClipOnlyRule());
+  }
+}
+
+inline bool has_second_average(UpdateKind kind) {
+  bool has = false;
+  with_rule(kind, [&]<class Rule>(Rule) { has = Rule::kHasSecond; });
+  return has;
+}
+
 struct Update {
   UpdateRule rule;
   UpdateState* state;
@@ -43,7 +123,11 @@ struct Update {
   int64_t decayed;  // only this many weights, the first ones, decay; also a multiple of 16
   float* weights;
   const float* gradients;
-  float *first, *second;  // `second` is null for sgd
+  float *first, *second;  // the running averages. `second` is null for a rule that has none
+
+  EFFNET_HOST_DEVICE UpdateStep step_at(int64_t weight) const {
+    return {rule, *state, weight < decayed ? rule.weight_decay : 0};
+  }
 };
 
 // Once a step, before any weight.
@@ -56,44 +140,12 @@ EFFNET_HOST_DEVICE void begin_update(const UpdateRule& rule, UpdateState& state,
   ++state.steps;
   state.gradient_scale =
       rule.max_gradient_norm > 0 ? fminf(1, rule.max_gradient_norm / (state.gradient_norm + 1e-6F)) : 1;
-  if (rule.kind != UpdateKind::adam && rule.kind != UpdateKind::adamw) return;
+  if (rule.first_rate == 0) return;
   state.first_correction = -1 / expm1f(static_cast<float>(state.steps) * log1pf(-rule.first_rate));
   state.second_correction = -1 / expm1f(static_cast<float>(state.steps) * log1pf(-rule.second_rate));
 }
 
+// Then no rule is applied.
 EFFNET_HOST_DEVICE bool is_refused(const UpdateState& state) { return !std::isfinite(state.gradient_norm); }
-
-// Not to be called in a step that is_refused(). `decay` is the rule's weight decay, or 0.
-EFFNET_HOST_DEVICE void update_weight(const UpdateRule& rule, const UpdateState& state, float decay, float gradient,
-                                      float& weight, float& first, float& second) {
-  const float rate = state.learning_rate;
-  float g = gradient * state.gradient_scale;
-  if (rule.kind == UpdateKind::adamw) {
-    weight *= 1 - rate * decay;
-  } else {
-    g += decay * weight;
-  }
-  if (rule.kind != UpdateKind::sgd) second += rule.second_rate * (g * g - second);
-
-  switch (rule.kind) {
-    case UpdateKind::sgd:
-      first = rule.momentum * first + g;
-      weight -= rate * (rule.nesterov ? g + rule.momentum * first : first);
-      break;
-    case UpdateKind::adam:
-    case UpdateKind::adamw:
-      first += rule.first_rate * (g - first);
-      weight -= rate * state.first_correction * first / (sqrtf(second * state.second_correction) + rule.epsilon);
-      break;
-    case UpdateKind::rmsprop:
-      first = rule.momentum * first + g / (sqrtf(second) + rule.epsilon);
-      weight -= rate * first;
-      break;
-    case UpdateKind::rmsprop_tf:
-      first = rule.momentum * first + rate * g / sqrtf(second + rule.epsilon);
-      weight -= first;
-      break;
-  }
-}
 
 }  // namespace effnet::kernels

@@ -109,10 +109,13 @@ void Plain::update(const Update& args) {
   begin_update(args.rule, *args.state, sum_of_squares);
   if (is_refused(*args.state)) return;
   float unused = 0;
-  for (int64_t i = 0; i < args.count; ++i) {
-    update_weight(args.rule, *args.state, i < args.decayed ? args.rule.weight_decay : 0, args.gradients[i],
-                  args.weights[i], args.first[i], args.second != nullptr ? args.second[i] : unused);
-  }
+  with_rule(args.rule.kind, [&]<class Rule>(Rule rule) {
+    for (int64_t i = 0; i < args.count; ++i) {
+      const UpdateStep step = args.step_at(i);
+      rule(step, args.gradients[i] * step.gradient_scale, args.weights[i], args.first[i],
+           Rule::kHasSecond ? args.second[i] : unused);
+    }
+  });
 }
 
 }  // namespace effnet::kernels::reference

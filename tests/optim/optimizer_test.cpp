@@ -3,6 +3,7 @@
 #include "effnet/layers/modules/linear.h"
 #include "effnet/layers/ops/loss.h"
 #include "effnet/optim/schedule.h"
+#include "effnet/tests/support/adam_in_ops.h"
 #include "effnet/tests/support/tensors.h"
 
 using namespace effnet;
@@ -72,6 +73,26 @@ TEST_CASE("an optimizer refuses bad settings, and parameters that have left it")
   CHECK_ERROR("Make a new one", optimizer.step());
   model.freeze();
   CHECK_ERROR("requires a gradient", Sgd(model.parameters(), {}));
+}
+
+TEST_CASE("a rule in ops follows the built-in one through clipping, a refused step and a checkpoint") {
+  Linear ours = line(), theirs = line();
+  const CustomOptimizer::Options options{.learning_rate = 0.05, .weight_decay = 0.3, .max_gradient_norm = 0.5};
+  AdamW built_in(ours.parameters(), {.learning_rate = 0.05, .weight_decay = 0.3, .max_gradient_norm = 0.5});
+  AdamInOps first(theirs.parameters(), options);
+  fit_line(theirs, first, 10);
+
+  const std::vector<float> before = first.weights().values();
+  first.gradients().copy_from(Tensor::full(first.gradients().shape(), NAN));
+  first.step();
+  CHECK((first.weights().values() == before));
+  CHECK(first.status().refused_steps == 1);
+
+  AdamInOps second(theirs.parameters(), options);
+  second.load_state(first.state());
+  fit_line(theirs, second, 10);
+  fit_line(ours, built_in, 20);
+  CHECK(max(abs(second.weights() - built_in.weights())).item() < 1e-4);
 }
 
 TEST_CASE("schedules") {

@@ -115,23 +115,20 @@ void reduce_all(const Reduce& args, Workspace& workspace) {
   if (chunks.count() > 1) reduce_all<kOp>({args.op, args.outer, chunks.count(), args.inner, y, args.y}, workspace);
 }
 
-// With the rule's kind a constant, the compiler turns the scalar formula into vector code.
-template <UpdateKind kKind>
+// The compiler turns the scalar rule into vector code.
+template <class Rule>
 void update_range(const Update& args, Range part) {
-  UpdateRule rule = args.rule;
-  rule.kind = kKind;
-  const UpdateState state = *args.state;
   const float* gradients = args.gradients;
   float *weights = args.weights, *first = args.first, *second = args.second;
   for (const Range run : {part & Range{0, args.decayed}, part & Range{args.decayed, args.count}}) {
-    const float decay = run.begin < args.decayed ? rule.weight_decay : 0;
+    const UpdateStep step = args.step_at(run.begin);
 #pragma omp simd
     for (int64_t i = run.begin; i < run.end; ++i) {
-      float weight = weights[i], average = first[i], square = kKind == UpdateKind::sgd ? 0 : second[i];
-      update_weight(rule, state, decay, gradients[i], weight, average, square);
+      float weight = weights[i], average = first[i], square = Rule::kHasSecond ? second[i] : 0;
+      Rule()(step, gradients[i] * step.gradient_scale, weight, average, square);
       weights[i] = weight;
       first[i] = average;
-      if constexpr (kKind != UpdateKind::sgd) second[i] = square;
+      if constexpr (Rule::kHasSecond) second[i] = square;
     }
   }
 }
@@ -258,13 +255,7 @@ void Plain::update(const Update& args) {
   begin_update(args.rule, *args.state, sum_of_squares(args.gradients, args.count, workspace_));
   if (is_refused(*args.state)) return;
   workspace_.for_each_range(args.count, kElementsPerTask, [&](Range part) {
-    switch (args.rule.kind) {
-      case UpdateKind::sgd: return update_range<UpdateKind::sgd>(args, part);
-      case UpdateKind::adam: return update_range<UpdateKind::adam>(args, part);
-      case UpdateKind::adamw: return update_range<UpdateKind::adamw>(args, part);
-      case UpdateKind::rmsprop: return update_range<UpdateKind::rmsprop>(args, part);
-      case UpdateKind::rmsprop_tf: return update_range<UpdateKind::rmsprop_tf>(args, part);
-    }
+    with_rule(args.rule.kind, [&]<class Rule>(Rule) { update_range<Rule>(args, part); });
   });
 }
 

@@ -75,20 +75,20 @@ struct GradientNormJob {
   }
 };
 
+template <class Rule>
 __global__ void __launch_bounds__(kThreads) update_weights(Update args) {
   const int64_t index = 4 * begin_each();
   if (index >= args.count) return;
-  const UpdateState state = *args.state;
+  const UpdateStep step = args.step_at(index);
   const auto gradients = load<4>(args.gradients + index);
   auto weights = load<4>(args.weights + index), first = load<4>(args.first + index);
-  auto second = args.second != nullptr ? load<4>(args.second + index) : Packet<float, 4>{};
-  if (is_refused(state)) return;
-  const float decay = index < args.decayed ? args.rule.weight_decay : 0;
+  auto second = Rule::kHasSecond ? load<4>(args.second + index) : Packet<float, 4>{};
+  if (is_refused(step)) return;
 #pragma unroll
-  for (int i = 0; i < 4; ++i) update_weight(args.rule, state, decay, gradients[i], weights[i], first[i], second[i]);
+  for (int i = 0; i < 4; ++i) Rule()(step, gradients[i] * step.gradient_scale, weights[i], first[i], second[i]);
   store(args.weights + index, weights);
   store(args.first + index, first);
-  if (args.second != nullptr) store(args.second + index, second);
+  if (Rule::kHasSecond) store(args.second + index, second);
 }
 
 }  // namespace
@@ -121,7 +121,8 @@ void CudaPlainKernels::augment(const Augment& args) {
 void CudaPlainKernels::update(const Update& args) {
   gpu_.scratch.reset();
   plain::reduce_columns(gpu_, plain::GradientNormJob{args}, {.columns = 1, .rows = args.count / 4, .adjacent = 1});
-  plain::launch_each(gpu_, plain::update_weights, args.count / 4, args);
+  with_rule(args.rule.kind,
+            [&](auto rule) { plain::launch_each(gpu_, plain::update_weights<decltype(rule)>, args.count / 4, args); });
 }
 
 }  // namespace effnet::kernels::cuda

@@ -35,6 +35,20 @@ void upload_front(Tensor& tensor, const std::vector<Value>& values) {
   tensor.device().backend().upload(tensor.mutable_view().data, values.data(), values.size() * sizeof(Value));
 }
 
+void upload_rows(Tensor& tensor, const Tensor& table, const std::vector<int32_t>& rows) {
+  std::vector<float> values;
+  const int64_t width = table.size(1);
+  for (const int row : rows) values.insert(values.end(), table.data() + row * width, table.data() + (row + 1) * width);
+  upload_front(tensor, values);
+}
+
+Tensor room_for_rows(const Tensor& table, const ImageCache& cache, int count) {
+  if (!table) return {};
+  if (table.rank() != 2 || table.size(0) != cache.count() || table.dtype() != DType::f32 || !table.device().is_host())
+    throw Error(fmt::format("a loader's targets and mask must be f32 [{}, classes] on the CPU", cache.count()));
+  return Tensor::empty({count, table.size(1)}, cache.device());
+}
+
 Tensor room_for_transforms(int64_t count, Device device) {
   return Tensor::empty({count, sizeof(kernels::ImageTransform)}, device, DType::u8);
 }
@@ -97,6 +111,8 @@ Loader::Loader(const ImageCache& cache, std::vector<Example> examples, const Pre
   for (int batch = 0; batch < batch_count(); ++batch) largest = std::max(largest, rows_of_part(batch).count);
   transforms_ = room_for_transforms(largest, cache.device());
   labels_ = Tensor::empty({largest}, cache.device(), DType::i32);
+  targets_ = {room_for_rows(options.targets.values, cache, largest),
+              room_for_rows(options.targets.mask, cache, largest)};
   pixels_ = cache.device_pixels()
                 ? cache.device_pixels()
                 : Tensor::empty({largest, cache.size(), cache.size(), cache.channels()}, cache.device(), DType::u8);
@@ -162,6 +178,8 @@ void Loader::stage(int epoch, int batch) {
   }
   upload_front(transforms_, transforms);
   upload_front(labels_, labels);
+  if (targets_.values) upload_rows(targets_.values, options_.targets.values, images);
+  if (targets_.mask) upload_rows(targets_.mask, options_.targets.mask, images);
   if (on_device) return;
   if (cache_->device().is_host()) return cache_->copy_pixels(images, pixels_.mutable_view().as<uint8_t>());
   host_pixels_.resize(images.size() * cache_->size() * cache_->size() * cache_->channels());
@@ -175,6 +193,11 @@ Tensor Loader::images(const Tensor& into) const {
 }
 
 Tensor Loader::labels() const { return labels_.alias({rows_.count}); }
+
+Targets Loader::targets() const {
+  const auto staged = [&](const Tensor& room) { return room ? room.alias({rows_.count, room.size(1)}) : Tensor(); };
+  return {targets_.values ? staged(targets_.values) : labels(), staged(targets_.mask)};
+}
 
 Tensor to_input(std::span<const Image> images, const Preprocessing& preprocessing, Device device) {
   if (images.empty()) throw Error("to_input() needs at least one image");

@@ -2,7 +2,7 @@
 //
 //   for (int batch = 0; batch < loader.batch_count(); ++batch) {
 //     loader.stage(epoch, batch);                               // on the host
-//     loss = cross_entropy(model(loader.images()), loader.labels());  // kernels only, so a graph can capture it
+//     loss = cross_entropy(model(loader.images()), loader.targets());  // kernels only, so a graph can capture it
 //   }
 #pragma once
 
@@ -12,6 +12,7 @@
 
 #include "effnet/data/augmentation.h"
 #include "effnet/data/cache/cache.h"
+#include "effnet/tensor/targets.h"
 
 namespace effnet {
 
@@ -37,6 +38,8 @@ struct LoaderOptions {
   uint64_t seed = 0;
   // A batch has batch_size x parts pictures, and this loader stages one part of it: that of its rank in a job.
   int part = 0, parts = 1;
+  // Dense, on the CPU, with a row for each picture of the cache. Without them the examples' labels are the targets.
+  Targets targets;
 };
 
 class Loader {
@@ -58,6 +61,7 @@ class Loader {
   std::span<const Example> examples() const { return whole_batch().subspan(rows_.first, rows_.count); }
   Tensor images(const Tensor& into = {}) const;  // f32 [n][size][size][3]: `into`, or else a new tensor
   Tensor labels() const;                         // i32 [n]
+  Targets targets() const;
   std::span<const Example> whole_batch() const { return staged_; }
   int first_row() const { return rows_.first; }  // of the part, in the whole batch
 
@@ -83,6 +87,7 @@ class Loader {
   Rows rows_;
   std::vector<uint8_t> host_pixels_;
   Tensor transforms_, labels_, pixels_;
+  Targets targets_;
 };
 
 // A network's input from pictures that fit it already: f32 [n][size][size][3].

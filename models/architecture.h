@@ -41,7 +41,11 @@ struct HeadConfig {
 };
 
 struct Architecture {
-  enum class Output : uint8_t { softmax, sigmoid };
+  enum class Output : uint8_t {
+    softmax,
+    sigmoid,      // of each logit, divided by their sum
+    independent,  // the same sigmoids as they are
+  };
 
   std::string backbone;  // one of known_backbones()
   // In place of the backbone's own. The last is batch norm's, which must be the one that the weights were trained with.
@@ -60,8 +64,8 @@ struct Architecture {
 void validate(const Architecture& architecture);
 
 // How files and recipes spell the choices, in the enumerators' order.
-constexpr std::array<std::string_view, 3> kHeadPoolingNames{"average", "max", "window"};
-constexpr std::array<std::string_view, 2> kHeadActivationNames{"relu", "silu"};
-constexpr std::array<std::string_view, 2> kOutputNames{"softmax", "sigmoid"};
+inline constexpr std::array<std::string_view, 3> kHeadPoolingNames{"average", "max", "window"};
+inline constexpr std::array<std::string_view, 2> kHeadActivationNames{"relu", "silu"};
+inline constexpr std::array<std::string_view, 3> kOutputNames{"softmax", "sigmoid", "independent"};
 
 }  // namespace effnet

@@ -32,6 +32,7 @@ Tensor Classifier::forward(const Tensor& images) {
 
 Tensor Classifier::probabilities(const Tensor& logits) const {
   if (architecture_.output == Architecture::Output::softmax) return softmax(logits);
+  if (architecture_.output == Architecture::Output::independent) return sigmoid(logits);
   // The softmax of log sigmoid(x) = min(x, 0) + log sigmoid(|x|). The sigmoids themselves could all round to 0.
   return softmax(log(sigmoid(abs(logits))) - relu(-logits));
 }

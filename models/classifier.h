@@ -16,7 +16,7 @@ class Classifier : public Module {
   // to get at the feature maps, but without storing them where the head only wants their means.
   Tensor forward(const Tensor& images) override;
 
-  // Each row sums to 1. With sigmoid output the classes' separate probabilities are divided by their sum.
+  // Each row sums to 1, unless the architecture's output is `independent`.
   Tensor probabilities(const Tensor& logits) const;
 
   // Its size is never 0.

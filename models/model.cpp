@@ -119,7 +119,7 @@ std::vector<int> adopt_head(const ModelDescription& found, Architecture& wanted,
   for (const std::string& name : options.classes) places.push_back(options.find_class(names, name));
   if (std::ranges::count(places, -1) > 0 || std::set(places.begin(), places.end()).size() < places.size()) return {};
   wanted.head = head;
-  if (theirs.output == Architecture::Output::sigmoid) wanted.output = theirs.output;
+  if (theirs.output != Architecture::Output::softmax) wanted.output = theirs.output;
   return places;
 }
 

@@ -1,11 +1,13 @@
-// Softmax, and the losses of a classifier, one row of logits at a time. With the smoothed target
-// y[k] = (1 - smoothing) [k is the label] + smoothing / classes, and class weights w:
+// Softmax, and the losses of a classifier, one row of logits x at a time. Its targets t are a value for each class, of
+// which a mask m leaves out those that are unknown. A class index stands for a row with a single 1. With the smoothed
+// target y[k] = (1 - smoothing) t[k] + smoothing / classes, class weights w, and their mean W over the row's targets:
 //
-//   cross_entropy          -sum w[k] y[k] log softmax(x)[k]
-//   sigmoid_cross_entropy  w[label] times the mean over k of softplus(x[k]) - y[k] x[k]
-//   squared_error          w[label] times the mean over k of (softmax(x)[k] - y[k])^2
+//   cross_entropy          -sum m[k] w[k] y[k] log softmax(x)[k]
+//   sigmoid_cross_entropy  W times the mean over k of m[k] (softplus(x[k]) - y[k] x[k])
+//   squared_error          W times the mean over k of m[k] (softmax(x)[k] - y[k])^2
 //
-// The batch's loss is the sum of its rows' divided by the sum of their w[label], as in PyTorch.
+// The batch's loss is the sum of its rows' divided by the sum of their weights, each W times the mean of m. For class
+// indices that is PyTorch's mean.
 //
 // `Lanes` is who shares a row: one thread on the CPU, a warp on the GPU.
 #pragma once
@@ -50,30 +52,56 @@ struct Loss {
   float smoothing = 0;
   const float* logits = nullptr;         // [rows][classes]
   const int32_t* labels = nullptr;       // [rows]; one that is no class makes the loss NaN
+  const float* targets = nullptr;        // [rows][classes], in place of labels
+  const float* mask = nullptr;           // [rows][classes] of 1 and 0, with targets; null for 1
   const float* class_weights = nullptr;  // [classes]; null for 1
   float* loss = nullptr;                 // [1]
   float* logit_grad = nullptr;           // [rows][classes]
 
+  EFFNET_HOST_DEVICE float known(int row, int k) const {
+    return mask != nullptr ? mask[int64_t{row} * classes + k] : 1;
+  }
+  // An unknown target may hold anything, NaN too.
+  EFFNET_HOST_DEVICE float target(int row, int k) const {
+    if (targets == nullptr) return labels[row] == k ? 1 : 0;
+    return known(row, k) != 0 ? targets[int64_t{row} * classes + k] : 0;
+  }
   EFFNET_HOST_DEVICE float class_weight(int k) const { return class_weights != nullptr ? class_weights[k] : 1; }
+
+  // W, which is 1 for a row of no class.
+  EFFNET_HOST_DEVICE float mean_class_weight(int row) const {
+    if (targets == nullptr) return labels[row] >= 0 && labels[row] < classes ? class_weight(labels[row]) : NAN;
+    float weighted = 0, sum = 0;
+    for (int k = 0; class_weights != nullptr && k < classes; ++k) {
+      weighted += class_weights[k] * target(row, k);
+      sum += target(row, k);
+    }
+    return sum > 0 ? weighted / sum : 1;
+  }
   EFFNET_HOST_DEVICE float row_weight(int row) const {
-    return labels[row] >= 0 && labels[row] < classes ? class_weight(labels[row]) : NAN;
+    if (mask == nullptr) return mean_class_weight(row);
+    float count = 0;
+    for (int k = 0; k < classes; ++k) count += known(row, k);
+    return mean_class_weight(row) * count / classes;
   }
 };
 
 // Writes the row's gradient, and returns its share of the loss. `total_weight` is the sum of all row_weight().
 template <class Lanes>
 EFFNET_HOST_DEVICE float loss_of_row(const Loss& args, int row, float total_weight, Lanes lanes) {
-  const int classes = args.classes, label = args.labels[row];
+  const int classes = args.classes;
   const float* x = args.logits + int64_t{row} * classes;
   float* grad = args.logit_grad + int64_t{row} * classes;
-  const auto target = [&](int k) { return (k == label ? 1 - args.smoothing : 0) + args.smoothing / classes; };
-  const float mean_weight = args.row_weight(row) / (total_weight * classes);
+  const auto target = [&](int k) { return (1 - args.smoothing) * args.target(row, k) + args.smoothing / classes; };
+  if (total_weight == 0) total_weight = 1;  // nothing is known, and the loss is 0
+  const float mean_weight = args.mean_class_weight(row) / (total_weight * classes);
   float loss = 0;
 
   if (args.kind == LossKind::sigmoid_cross_entropy) {
     for (int k = lanes.index(); k < classes; k += Lanes::kCount) {
-      loss += mean_weight * (softplus(x[k]) - target(k) * x[k]);
-      grad[k] = mean_weight * (sigmoid(x[k]) - target(k));
+      const float weight = args.known(row, k) * mean_weight;
+      loss += weight * (softplus(x[k]) - target(k) * x[k]);
+      grad[k] = weight * (sigmoid(x[k]) - target(k));
     }
     return lanes.sum(loss);
   }
@@ -83,10 +111,10 @@ EFFNET_HOST_DEVICE float loss_of_row(const Loss& args, int row, float total_weig
   float sum = 0;
   for (int k = lanes.index(); k < classes; k += Lanes::kCount) {
     if (args.kind == LossKind::cross_entropy) {
-      grad[k] = -args.class_weight(k) * target(k) / total_weight;
+      grad[k] = -args.known(row, k) * args.class_weight(k) * target(k) / total_weight;
       loss += grad[k] * log_softmax(x[k]);
     } else {
-      const float probability = expf(log_softmax(x[k])), miss = probability - target(k);
+      const float probability = expf(log_softmax(x[k])), miss = args.known(row, k) * (probability - target(k));
       grad[k] = mean_weight * 2 * miss * probability;
       loss += mean_weight * miss * miss;
     }

@@ -2,18 +2,30 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/ops/strides.h"
 
 namespace effnet {
 namespace {
 
-void check_loss_inputs(const char* name, const Tensor& logits, const Tensor& labels, const LossOptions& options) {
-  if (logits.rank() != 2 || labels.dtype() != DType::i32 || labels.shape() != Shape{logits.size(0)}) {
-    throw Error(fmt::format("{}: logits of {} and labels of {} {} are not [batch, classes] and i32 [batch]", name,
-                            to_string(logits.shape()), to_string(labels.dtype()), to_string(labels.shape())));
+void check_loss_inputs(const char* name, const Tensor& logits, const Targets& targets, const LossOptions& options) {
+  const Tensor& labels = targets.values;
+  const bool fits = logits.rank() == 2 &&
+                    (targets.is_dense() ? labels.shape() == logits.shape()
+                                        : labels.dtype() == DType::i32 && labels.shape() == Shape{logits.size(0)});
+  if (!fits) {
+    throw Error(fmt::format(
+        "{}: logits of {} and labels of {} {} are not [batch, classes] and i32 [batch] or f32 [batch, classes]", name,
+        to_string(logits.shape()), to_string(labels.dtype()), to_string(labels.shape())));
   }
   require_same_device(name, logits, labels);
+  if (const Tensor& mask = targets.mask) {
+    if (!targets.is_dense() || mask.dtype() != DType::f32 || mask.shape() != logits.shape())
+      throw Error(fmt::format("{}: a mask and its targets must both be f32 {}", name, to_string(logits.shape())));
+    require_same_device(name, logits, mask);
+  }
   const int64_t classes = logits.size(1);
   if (options.class_weights) require_same_device(name, logits, options.class_weights);
   if (options.class_weights && options.class_weights.size() != classes) {
@@ -21,44 +33,47 @@ void check_loss_inputs(const char* name, const Tensor& logits, const Tensor& lab
         fmt::format("{}: there are {} class weights for {} classes", name, options.class_weights.size(), classes));
   }
   // Looking would make a GPU wait. There a wrong label gives a loss of NaN.
-  for (int64_t row = 0; labels.device().is_host() && row < labels.size(); ++row) {
+  for (int64_t row = 0; !targets.is_dense() && labels.device().is_host() && row < labels.size(); ++row) {
     const int32_t label = labels.view().as<int32_t>()[row];
     if (label < 0 || label >= classes)
       throw Error(fmt::format("{}: the label {} is not one of {} classes", name, label, classes));
   }
 }
 
+}  // namespace
+
 // The gradient costs next to nothing once the softmax is known, so the forward kernel computes both.
-Tensor classification_loss(const char* name, kernels::LossKind kind, const Tensor& input, const Tensor& labels,
+Tensor classification_loss(kernels::LossKind kind, const Tensor& input, const Targets& targets,
                            const LossOptions& options) {
+  const char* name =
+      std::array{"cross_entropy", "sigmoid_cross_entropy", "softmax_squared_error"}.at(static_cast<size_t>(kind));
   const Tensor logits = as_f32(input);
-  check_loss_inputs(name, logits, labels, options);
+  check_loss_inputs(name, logits, targets, options);
   Tensor loss = Tensor::empty({}, logits.device()), logit_grad = Tensor::empty(logits.shape(), logits.device());
   logits.device().kernels().loss({.kind = kind,
                                   .rows = checked_int(logits.size(0)),
                                   .classes = checked_int(logits.size(1)),
                                   .smoothing = options.smoothing,
                                   .logits = logits.data(),
-                                  .labels = labels.view().as<int32_t>(),
+                                  .labels = targets.is_dense() ? nullptr : targets.values.view().as<int32_t>(),
+                                  .targets = targets.is_dense() ? targets.values.data() : nullptr,
+                                  .mask = targets.mask ? targets.mask.data() : nullptr,
                                   .class_weights = options.class_weights ? options.class_weights.data() : nullptr,
                                   .loss = loss.mutable_data(),
                                   .logit_grad = logit_grad.mutable_data()});
   return record(name, loss, {logits}, [logit_grad](const Tensor& grad) { return Gradients{logit_grad * grad}; });
 }
 
-}  // namespace
-
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const LossOptions& options) {
-  return classification_loss("cross_entropy", kernels::LossKind::cross_entropy, logits, labels, options);
+Tensor cross_entropy(const Tensor& logits, const Targets& targets, const LossOptions& options) {
+  return classification_loss(kernels::LossKind::cross_entropy, logits, targets, options);
 }
 
-Tensor sigmoid_cross_entropy(const Tensor& logits, const Tensor& labels, const LossOptions& options) {
-  return classification_loss("sigmoid_cross_entropy", kernels::LossKind::sigmoid_cross_entropy, logits, labels,
-                             options);
+Tensor sigmoid_cross_entropy(const Tensor& logits, const Targets& targets, const LossOptions& options) {
+  return classification_loss(kernels::LossKind::sigmoid_cross_entropy, logits, targets, options);
 }
 
-Tensor softmax_squared_error(const Tensor& logits, const Tensor& labels, const LossOptions& options) {
-  return classification_loss("softmax_squared_error", kernels::LossKind::squared_error, logits, labels, options);
+Tensor softmax_squared_error(const Tensor& logits, const Targets& targets, const LossOptions& options) {
+  return classification_loss(kernels::LossKind::squared_error, logits, targets, options);
 }
 
 Tensor mean_squared_error(const Tensor& prediction, const Tensor& target) {

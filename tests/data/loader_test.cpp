@@ -57,6 +57,24 @@ TEST_CASE("evaluation gives every image in order, normalised") {
   }
 }
 
+TEST_CASE("dense targets and their mask follow their images") {
+  LoadedFolder folder;
+  const ImageCache cache(folder.set, kTinyInput);
+  Random random(0);
+  const Targets table{Tensor::uniform({9, 2}, random, 0, 1), Tensor::uniform({9, 2}, random, 0, 1)};
+  Loader loader(cache, folder.examples(), kTinyInput, {.batch_size = 4, .training = true, .targets = table});
+  for (int batch = 0; batch < loader.batch_count(); ++batch) {
+    loader.stage(0, batch);
+    const Targets targets = loader.targets();
+    REQUIRE(targets.values.shape() == Shape{loader.batch_size(batch), 2});
+    for (int row = 0; const Example& example : loader.examples()) {
+      CHECK(targets.values.data()[2 * row] == table.values.data()[2 * example.image]);
+      CHECK(targets.mask.data()[2 * row++ + 1] == table.mask.data()[2 * example.image + 1]);
+    }
+  }
+  CHECK_ERROR("f32 [9, classes]", Loader(cache, folder.examples(), kTinyInput, {.targets = Tensor::zeros({8, 2})}));
+}
+
 TEST_CASE("the parts of a batch, in order, are that batch") {
   LoadedFolder folder;
   const ImageCache cache(folder.set, kTinyInput);

@@ -111,7 +111,7 @@ TEST_CASE("a new model starts undecided and depends only on its seed") {
   }
 }
 
-TEST_CASE("probabilities sum to 1 for either output") {
+TEST_CASE("probabilities sum to 1, unless they are independent") {
   const Tensor logits = Tensor::from({2, 2}, {0, std::log(3.F), -200, -200 + std::log(3.F)});
   Architecture architecture{.backbone = "efficientnet_b0", .width = 0.1, .depth = 0.2, .classes = 2};
   const auto check = [&](const std::vector<float>& expected) {
@@ -120,6 +120,8 @@ TEST_CASE("probabilities sum to 1 for either output") {
   check({0.25F, 0.75F, 0.25F, 0.75F});
   architecture.output = Architecture::Output::sigmoid;
   check({0.4F, 0.6F, 0.25F, 0.75F});
+  architecture.output = Architecture::Output::independent;
+  check({0.5F, 0.75F, 0, 0});
 }
 
 TEST_CASE("a saved model opens as it was with any head") {

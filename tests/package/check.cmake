@@ -22,6 +22,8 @@ execute_process(COMMAND ${CMAKE_COMMAND} --build ${work}/outside COMMAND_ERROR_I
 
 run(outside/own_model)
 expect("loss 0\\.0")
+run(outside/lion)
+expect("loss 0\\.0")
 
 execute_process(COMMAND ${effnet} fetch RESULT_VARIABLE unreachable)
 if(unreachable AND NOT "$ENV{CI}" STREQUAL "true")

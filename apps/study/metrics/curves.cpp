@@ -23,7 +23,7 @@ Ranking::Ranking(const Scoresheet& predictions, int positive) : slot_of_row_(pre
   std::vector<float> scores(predictions.size()), cuts;
   for (int64_t row = 0; row < predictions.size(); ++row) scores[row] = predictions.probabilities(row)[positive];
   for (int64_t row = 0; row < predictions.size(); ++row) {
-    slot_of_row_[row] = predictions[row].label == positive ? 1 : 0;
+    slot_of_row_[row] = predictions[row].is_of(positive) == true ? 1 : 0;
     if (slot_of_row_[row] == 1) cuts.push_back(scores[row]);
   }
   std::sort(cuts.begin(), cuts.end(), std::greater());
@@ -34,13 +34,15 @@ Ranking::Ranking(const Scoresheet& predictions, int positive) : slot_of_row_(pre
     const auto cut = std::lower_bound(cuts.begin(), cuts.end(), scores[row], std::greater());
     const bool at_cut = cut != cuts.end() && *cut == scores[row];
     const auto step = static_cast<int32_t>(2 * (cut - cuts.begin()) + (at_cut ? 1 : 0));
-    slot_of_row_[row] += 2 * step;
+    const bool is_known = predictions[static_cast<int64_t>(row)].is_of(positive).has_value();
+    slot_of_row_[row] = is_known ? slot_of_row_[row] + 2 * step : static_cast<int32_t>(2 * steps_);
   }
 }
 
 std::vector<int32_t> Ranking::tally(std::span<const int32_t> weights) const {
-  std::vector<int32_t> sums(2 * steps_);
+  std::vector<int32_t> sums(2 * steps_ + 1);
   for (size_t row = 0; row < slot_of_row_.size(); ++row) sums[slot_of_row_[row]] += weights.empty() ? 1 : weights[row];
+  sums.pop_back();  // the images whose target is unknown
   return sums;
 }
 

@@ -102,7 +102,8 @@ class Evaluator {
     metrics.misclassification_rate = complement(metrics.accuracy);
     metrics.balanced_accuracy = metrics.macro.sensitivity;
     metrics.present_balanced_accuracy = present_balanced_accuracy(metrics);
-    metrics.weighted.sensitivity = metrics.accuracy;  // the same figure, so the same interval
+    if (!predictions_.is_dense())
+      metrics.weighted.sensitivity = metrics.accuracy;  // the same figure, so the same interval
     return metrics;
   }
 
@@ -128,6 +129,30 @@ class Evaluator {
 
   // The figures, without intervals, if row i counts weights[i] times.
   Metrics figures(std::span<const int32_t> weights, const std::function<Areas(int)>& areas_of) const {
+    Metrics metrics = predictions_.is_dense() ? count_each_class(weights) : count_answers(weights);
+    for (int c = 0; ClassMetrics & one : metrics.by_class) one.scores = scores_of(one.counts, areas_of(c++));
+    std::tie(metrics.macro, metrics.weighted) = averages(metrics.by_class);
+    return metrics;
+  }
+
+  // With dense targets an image has no single answer, so there are only the figures of each class.
+  Metrics count_each_class(std::span<const int32_t> weights) const {
+    Metrics metrics = {.count = std::accumulate(weights.begin(), weights.end(), int64_t{0})};
+    metrics.by_class.resize(predictions_.class_count());
+    for (int64_t row = 0; row < predictions_.size(); ++row) {
+      for (int c = 0; c < predictions_.class_count(); ++c) {
+        const std::optional<bool> is_of = predictions_[row].is_of(c);
+        if (!is_of) continue;
+        Counts& counts = metrics.by_class[c].counts;
+        int64_t& flagged = *is_of ? counts.true_positives : counts.false_positives;
+        int64_t& passed = *is_of ? counts.false_negatives : counts.true_negatives;
+        (predictions_.flags(row, c) ? flagged : passed) += weights[row];
+      }
+    }
+    return metrics;
+  }
+
+  Metrics count_answers(std::span<const int32_t> weights) const {
     struct ClassSums {
       int64_t right = 0, labelled = 0, predicted = 0;
     };
@@ -168,11 +193,8 @@ class Evaluator {
     metrics.calibration_error = {gaps / static_cast<double>(count)};
 
     metrics.by_class.reserve(classes.size());
-    for (size_t c = 0; c < classes.size(); ++c) {
-      const Counts counts = counts_from(classes[c].right, classes[c].labelled, classes[c].predicted, count);
-      metrics.by_class.push_back({counts, scores_of(counts, areas_of(static_cast<int>(c)))});
-    }
-    std::tie(metrics.macro, metrics.weighted) = averages(metrics.by_class);
+    for (const ClassSums& sums : classes)
+      metrics.by_class.push_back({counts_from(sums.right, sums.labelled, sums.predicted, count)});
     return metrics;
   }
 
@@ -182,8 +204,9 @@ class Evaluator {
     metrics.groups = groups_.count;
     metrics.positive = positive_;
     std::map<std::pair<int, int>, int64_t> cells;
-    for (const Digest& row : rows_) ++cells[{row.label, row.predicted}];
-    if (std::ssize(ranked_) <= kManyClasses)
+    for (const Digest& row : predictions_.is_dense() ? std::span<const Digest>() : rows_)
+      ++cells[{row.label, row.predicted}];
+    if (std::ssize(ranked_) <= kManyClasses && !predictions_.is_dense())
       metrics.confusion.assign(ranked_.size(), std::vector<int64_t>(ranked_.size()));
     for (const auto& [place, count] : cells) {
       metrics.confusions.push_back({place.first, place.second, count});
@@ -219,7 +242,7 @@ class Evaluator {
     std::vector<int32_t> sizes(groups_.count);
     double count = 0, squares = 0;
     for (size_t i = 0; i < rows_.size(); ++i) {
-      if (!is_in(rows_[i])) continue;
+      if (!is_in(static_cast<int64_t>(i))) continue;
       count += 1;
       squares += 2.0 * sizes[groups_.of_row[i]]++ + 1;
     }
@@ -229,14 +252,16 @@ class Evaluator {
   void widen_class(Scores& scores, const Counts& counts, int c) const {
     widen(scores, counts, [&](Outcomes among) {
       if (groups_.count == predictions_.size()) return static_cast<double>(count_of(counts, among));
-      return independent_rows(
-          [&](const Digest& row) { return (outcome(row.label == c, row.predicted == c) & among) != 0; });
+      return independent_rows([&](int64_t row) {
+        const std::optional<bool> is_of = predictions_[row].is_of(c);
+        return is_of && (outcome(*is_of, predictions_.flags(row, c)) & among) != 0;
+      });
     });
   }
 
   void widen_all(Metrics& metrics) const {
     const double trials = is_well_founded(metrics.accuracy) ? static_cast<double>(metrics.count)
-                                                            : independent_rows([](const Digest&) { return true; });
+                                                            : independent_rows([](int64_t) { return true; });
     cover(metrics.accuracy, wilson(metrics.accuracy.value, trials));
     for (int c = 0; c < predictions_.class_count(); ++c) {
       ClassMetrics& one = metrics.by_class[c];
@@ -281,7 +306,7 @@ float choose_threshold(const Scoresheet& validation, const std::string& positive
   const int c = validation.class_named(positive);
   std::vector<float> scores;
   for (int64_t row = 0; row < validation.size(); ++row) {
-    if (validation[row].label == c) scores.push_back(validation.probabilities(row)[c]);
+    if (validation[row].is_of(c) == true) scores.push_back(validation.probabilities(row)[c]);
   }
   if (scores.empty()) {
     throw Error(fmt::format("no threshold can be chosen, because no validation image is of class \"{}\"", positive));

@@ -116,7 +116,7 @@ struct Metrics {
   const Metrics& in_use() const { return at_threshold ? *at_threshold->overall : *this; }
 };
 
-// Without images, every figure is undefined.
+// Without images, every figure is undefined. With dense targets, so are those that need one answer an image.
 Metrics evaluate(const Scoresheet& predictions, const Options& options = {});
 
 // The highest threshold that flags at least the share `sensitivity` of the positive class. Choose it on validation

@@ -28,6 +28,11 @@ void Scoresheet::add(const Case& known, std::span<const float> probabilities) {
     throw Error(
         fmt::format("image {} has label {}, but there are {} classes", known.image, known.label, class_count()));
   }
+  if (const size_t targets = known.targets.size();
+      (targets != 0 && targets != classes_.size()) || (!empty() && targets != cases_[0].targets.size())) {
+    throw Error(
+        fmt::format("image {} has {} targets. All images need one for each class, or none", known.image, targets));
+  }
   for (const float probability : probabilities) {
     if (!std::isfinite(probability) || probability < 0) {
       throw Error(fmt::format("the model gave image {} a probability of {}. Its weights may have diverged in training",

@@ -22,6 +22,10 @@ struct Case {
   std::optional<float> threshold;
   // The validation images of the positive class on which that was chosen; 0 if unknown.
   int validation_positives = 0;
+  // In place of `label`, for an image that may be of several classes or of none: whether it is of each, where known.
+  std::vector<std::optional<bool>> targets;
+
+  std::optional<bool> is_of(int c) const { return targets.empty() ? label == c : targets[c]; }
 };
 
 class Scoresheet {
@@ -54,6 +58,12 @@ class Scoresheet {
   int most_probable(int64_t row) const;
   // The same, unless decided() has chosen another.
   int predicted(int64_t row) const { return predicted_[row]; }
+  // Whether the cases have `targets`. Then each class is a question of its own, and is flagged from the threshold or
+  // 0.5.
+  bool is_dense() const { return !empty() && !cases_[0].targets.empty(); }
+  bool flags(int64_t row, int c) const {
+    return is_dense() ? probabilities(row)[c] >= cases_[row].threshold.value_or(0.5F) : predicted_[row] == c;
+  }
   bool correct(int64_t row) const { return predicted_[row] == cases_[row].label; }
 
  private:

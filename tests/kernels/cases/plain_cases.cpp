@@ -195,14 +195,22 @@ void add_losses(KernelCases& cases) {
           args.logit_grad = trial.output(fmt::format("gradient {}", number(kind)), shape.size());
           plain.loss(args);
         }
+        Loss dense = args;
+        std::vector<float> mask(shape.size());
+        for (float& known : mask) known = trial.random().below(4) > 0 ? 1 : 0;
+        dense.targets = trial.input(trial.uniform(shape.size(), 0, 1));
+        dense.mask = trial.input(mask);
+        dense.loss = trial.output(fmt::format("dense loss {}", number(kind)), 1);
+        dense.logit_grad = trial.output(fmt::format("dense gradient {}", number(kind)), shape.size());
+        plain.loss(dense);
       }
     });
   }
 }
 
 void add_updates(KernelCases& cases) {
-  for (const UpdateKind kind :
-       {UpdateKind::sgd, UpdateKind::adam, UpdateKind::adamw, UpdateKind::rmsprop, UpdateKind::rmsprop_tf}) {
+  for (const UpdateKind kind : {UpdateKind::sgd, UpdateKind::adam, UpdateKind::adamw, UpdateKind::rmsprop,
+                                UpdateKind::rmsprop_tf, UpdateKind::clip_only}) {
     add(cases, fmt::format("update {}", number(kind)), [=](Trial& trial, PlainKernels& plain) {
       constexpr int kCount = 16 * 1201;
       Update args{.rule = {kind, kind == UpdateKind::sgd, 0.9F, 0.1F, 0.01F, 1e-3F, 0.1F, 100},
@@ -211,7 +219,7 @@ void add_updates(KernelCases& cases) {
                   .decayed = 16 * 700,
                   .weights = trial.updated("weights", trial.normal(kCount, 0.1F)),
                   .first = trial.updated("first", std::vector<float>(kCount)),
-                  .second = kind == UpdateKind::sgd ? nullptr : trial.updated("second", trial.uniform(kCount, 0, 1))};
+                  .second = !has_second_average(kind) ? nullptr : trial.updated("second", trial.uniform(kCount, 0, 1))};
       trial.watch("norm, scale and corrections", &args.state->gradient_norm, 4);
       for (const float deviation : {1.F, NAN, 0.1F}) {  // clipped, refused, and taken as it is
         args.gradients = trial.input(trial.normal(kCount, deviation));

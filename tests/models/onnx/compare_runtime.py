@@ -23,6 +23,7 @@ TOLERANCE = 1e-4
 CASES = [
     ("efficientnet_b0", 64, ""),
     ("tf_efficientnet_b0", 70, "--output sigmoid"),
+    ("efficientnet_b0", 64, "--output independent"),
     ("efficientnet_b0", 192, "--pooling window --hidden 16"),
     ("efficientnet_b0", 64, "--pooling max --hidden 32,16 --head-batch-norm --activation silu"),
     ("small_cnn", 36, "--pooling window --pool-window 1"),

@@ -70,6 +70,33 @@ PairedTest test_surpluses(const std::vector<int>& surpluses) {
   return paired_test(first, second);
 }
 
+TEST_CASE("with dense targets, each class scores as its known images do on their own") {
+  Scoresheet dense({"a", "b"});
+  std::array alone{Scoresheet({"no", "yes"}), Scoresheet({"no", "yes"})};
+  for (int image = 0; image < 60; ++image) {
+    const std::array probabilities{static_cast<float>(image * 7 % 11) / 11, static_cast<float>(image * 5 % 13) / 13};
+    Case known{.image = image, .targets = {image % 3 == 0, image % 2 == 0}};
+    if (image % 5 == 0) known.targets[1].reset();
+    dense.add(known, probabilities);
+    for (int c = 0; c < 2; ++c) {
+      if (known.is_of(c))
+        alone[c].add({.label = known.is_of(c) == true ? 1 : 0}, std::array{1 - probabilities[c], probabilities[c]});
+    }
+  }
+  const Metrics metrics = evaluate(dense);
+  for (int c = 0; c < 2; ++c) {
+    const Scores expected = evaluate(alone[c]).by_class[1].scores;
+    for (const Measure& measure : kMeasures) {
+      const Estimate actual = metrics.by_class[c].scores.*measure.member;
+      CHECK(actual.value == doctest::Approx((expected.*measure.member).value));
+      CHECK(actual.low < actual.high);
+    }
+  }
+  CHECK_FALSE(is_defined(metrics.accuracy.value));
+  CHECK(metrics.confusions.empty());
+  CHECK_ERROR("one for each class, or none", dense.add({}, std::array{0.F, 1.F}));
+}
+
 TEST_CASE("every figure and curve is scikit-learn's, with ties and with classes that are absent or never predicted") {
   for (const Json& set : reference("sets")) {
     const Metrics metrics = evaluate(predictions_of(set));

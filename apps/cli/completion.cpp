@@ -15,7 +15,7 @@ std::map<std::string, std::string> flag_values() {
   for (const KnownBackbone& backbone : known_backbones()) values["model"] += " " + backbone.name;
   for (const BuiltInRecipe& recipe : built_in_recipes()) values["recipe"] += fmt::format(" {}", recipe.name);
   for (const RecipeKey& key : recipe_keys()) {
-    for (const std::string_view choice : key.choices) values[flag_name(key)] += fmt::format(" {}", choice);
+    for (const std::string_view choice : key.choices()) values[flag_name(key)] += fmt::format(" {}", choice);
   }
   return values;
 }

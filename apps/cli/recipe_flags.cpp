@@ -18,7 +18,7 @@ std::string flag_name(const RecipeKey& key) {
 void RecipeFlags::add(CLI::App& command, const RecipeKey& key) {
   const std::string name = flag_name(key);
   std::string help(key.help);
-  if (!key.choices.empty()) help += ": " + list_of_choices(key.choices);
+  if (!key.choices().empty()) help += ": " + list_of_choices(key.choices());
   if (const std::string preset = key.text({}); !preset.empty() && preset != "[]") help += fmt::format(" [{}]", preset);
 
   CLI::Option* option = nullptr;

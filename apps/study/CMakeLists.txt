@@ -15,7 +15,7 @@ foreach(file ${recipe_files})
 endforeach()
 configure_file(../recipes/built_in.cpp.in built_in_recipes.cpp @ONLY)
 
-effnet_library(study *.cpp card/*.cpp features/*.cpp infer/*.cpp recipe/*.cpp run/*.cpp train/*.cpp
+effnet_library(study *.cpp card/*.cpp cluster/*.cpp features/*.cpp infer/*.cpp recipe/*.cpp run/*.cpp train/*.cpp
                ${CMAKE_CURRENT_BINARY_DIR}/built_in_recipes.cpp)
 target_link_libraries(effnet_study PUBLIC effnet_report effnet_data effnet_models effnet_optim effnet_classical
                       PRIVATE ZLIB::ZLIB)

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "effnet/apps/study/cluster/spread_trials.h"
 #include "effnet/apps/study/evaluation.h"
-#include "effnet/apps/study/run/trial_runner.h"
 
 namespace effnet {
 namespace {
@@ -65,10 +65,10 @@ report::Report run_study(const Study& study, Monitor& monitor) {
   const std::string word = trial_word(protocol);
 
   const ExternalSet external = external_of(study, folder.path());
-  TrialRunner runner(study.data, external, folder, monitor);
+  PreparedData data(study.data, external, folder, monitor);
   if (study.ranks.size() > 1) {
     study.ranks.broadcast(folder.path().string());
-    runner.fit_on_ranks(plans, study.ranks);
+    fit_on_ranks(plans, data, study.ranks, monitor);
   }
   std::vector<TrialResult> results;
   std::vector<report::Trial> trials;
@@ -78,7 +78,7 @@ report::Report run_study(const Study& study, Monitor& monitor) {
     const TrialPlan& plan = plans[i];
     if (!word.empty()) monitor.note(fmt::format("== {} {} ({} of {})", word, plan.name, i + 1, plans.size()));
     try {
-      results.push_back(runner.run(plan));
+      results.push_back(run_trial(plan, data, monitor));
     } catch (const Error& error) {
       // These show only now, and must not cost a sweep its other rows.
       const bool is_of_row =
@@ -92,7 +92,7 @@ report::Report run_study(const Study& study, Monitor& monitor) {
     trial_folders.push_back(plan.folder);
   }
 
-  report::Context context = runner.context();
+  report::Context context = data.context;
   context.failures = failures;
   for (const auto& [name, reason] : failures) context.notes.push_back(fmt::format("Left out {}: {}", name, reason));
   context.ranks_by_balanced_accuracy = folder.plan().version > 1;
@@ -107,21 +107,21 @@ report::Report run_study(const Study& study, Monitor& monitor) {
     folder.write(run_files::kRecipe, to_toml(recipe));
     folder.write(run_files::kHistory, history_csv(results, word));
   }
-  const std::vector<std::string>& paths = runner.numbers().paths();
+  const std::vector<std::string>& paths = data.numbers.paths();
   report::save_predictions(folder.path() / run_files::kPredictions, trials, paths, word);
   if (!external.path.empty())
     report::save_predictions(folder.path() / run_files::kExternalPredictions, trials, paths, word,
                              &report::Trial::external);
 
   context.model = results[best].model;
-  context.settings = settings_of(recipe, runner.machine());
+  context.settings = settings_of(recipe, results.back().machine);
   context.metrics.seed = recipe.seed;
   const int ranks = results[best].fit.ranks;
   if (ranks > 1) context.settings.push_back({"ranks", std::to_string(ranks)});
   report::Report report = report_for(protocol, trials, context);
-  (*report.json)["device"] = runner.machine();
+  (*report.json)["device"] = results.back().machine;
   if (ranks > 1) (*report.json)["ranks"] = ranks;
-  list_unreadable(report, runner.unreadable());
+  list_unreadable(report, data.unreadable);
   if (metrics::Json before = external.path.empty() ? external_results(folder.path()) : metrics::Json();
       !before.is_null()) {
     monitor.note(
@@ -135,8 +135,8 @@ report::Report run_study(const Study& study, Monitor& monitor) {
 
 void assist_study(const Study& study, Monitor& monitor) {
   RunFolder folder(study.ranks.broadcast(""), {study.recipe, study.variations, study.fixed_keys}, RunFolder::Guest());
-  TrialRunner(study.data, external_of(study, folder.path()), folder, monitor)
-      .fit_on_ranks(plan_trials(folder.plan()), study.ranks);
+  PreparedData data(study.data, external_of(study, folder.path()), folder, monitor);
+  fit_on_ranks(plan_trials(folder.plan()), data, study.ranks, monitor);
 }
 
 }  // namespace effnet

@@ -159,17 +159,17 @@ ImageCache::ImageCache(Dataset& set, const Preprocessing& preprocessing, const C
     : size_(preprocessing.size), device_(options.device) {
   // Whether the pictures are grey is not known yet. If they are and land on disk, the system keeps them in memory.
   const size_t plane_bytes = int64_t{size_} * size_;
-  const Ranks& ranks = options.ranks;
-  const bool is_too_large = ranks.any(set.size() * plane_bytes * 3 * ranks.local_size() > available_memory() / 2);
+  const size_t bytes = set.size() * plane_bytes * 3, room = available_memory() / 2;
+  const bool is_too_large = options.shared ? options.shared->exceeds(bytes, room) : bytes > room;
   const bool fits = options.place == CachePlace::memory || (options.place != CachePlace::disk && !is_too_large);
-  if (ranks.size() > 1) require_same_samples(ranks, set);
+  if (options.shared) options.shared->require_same_samples(set);
   place_ = fits ? CachePlace::memory : CachePlace::disk;
   store_ = fits ? open_memory_store() : open_disk_store(set.root, preprocessing);
 
-  // A store on disk needs no messages: the first rank to open it fills it, and the others find it filled.
+  // A store on disk needs no messages: the first process to open it fills it, and the others find it filled.
   const auto decode = [&](int sample) { return decode_for_cache(set.path(sample), preprocessing); };
   std::vector<DecodedSample> shared;
-  if (fits && ranks.size() > 1) shared = decode_between(ranks, set.size(), size_, decode, options.progress);
+  if (fits && options.shared) shared = options.shared->decode_all(set.size(), size_, decode, options.progress);
   const auto fetch = [&](int i) {
     return store_->fetch(set.path(i), [&] {
       DecodedSample sample = shared.empty() ? decode(i) : std::move(shared[i]);

@@ -9,7 +9,6 @@
 
 #include "effnet/data/dataset/dataset.h"
 #include "effnet/models/preprocessing.h"
-#include "effnet/optim/ranks.h"
 #include "effnet/tensor/io/files.h"
 #include "effnet/tensor/tensor.h"
 
@@ -26,6 +25,8 @@ enum class CachePlace : uint8_t { automatic, device, memory, disk };
 
 std::string_view to_string(CachePlace place);
 
+class SharedDecoding;
+
 struct CacheOptions {
   Device device = Device::cpu();
   // By default the pixels take at most a quarter of a GPU's free memory, or half of the host's.
@@ -33,8 +34,7 @@ struct CacheOptions {
   // Otherwise one Error names all files that cannot be read.
   bool skip_unreadable = false;
   Progress progress;
-  // All of them make the cache at once, and each file is decoded by one.
-  Ranks ranks;
+  std::shared_ptr<const SharedDecoding> shared;  // if several processes make the same cache at once
 };
 
 class PixelStore;

@@ -1,4 +1,4 @@
-// The ranks of a job decode a set between them. Each epoch shuffles the whole set, so in the end every rank needs every
+// How several processes decode a set between them. Each epoch shuffles the whole set, so in the end each needs every
 // picture; but a resized picture is far cheaper to send than its file is to decode.
 #pragma once
 
@@ -14,13 +14,19 @@ struct DecodedSample {
   std::optional<std::string> fault;  // or why its file cannot be read
 };
 
-// Calls `decode` for this rank's share of the samples, and returns what the ranks got for all of them. The pictures
-// have `size` pixels a side.
-std::vector<DecodedSample> decode_between(const Ranks& ranks, int count, int size,
-                                          const std::function<DecodedSample(int sample)>& decode,
-                                          const Progress& progress);
+// All the processes make the same calls.
+class SharedDecoding {
+ public:
+  virtual ~SharedDecoding() = default;
 
-// Throws on all ranks unless all have listed the same files with the same labels.
-void require_same_samples(const Ranks& ranks, const Dataset& set);
+  // Throws unless all have listed the same files with the same labels.
+  virtual void require_same_samples(const Dataset& set) const = 0;
+  // Whether the processes of any machine would together take more than its `room`.
+  virtual bool exceeds(size_t bytes_each, size_t room) const = 0;
+  // Calls `decode` for this one's share of the samples, and returns what all have got, at `size` pixels a side.
+  virtual std::vector<DecodedSample> decode_all(int count, int size,
+                                                const std::function<DecodedSample(int sample)>& decode,
+                                                const Progress& progress) const = 0;
+};
 
 }  // namespace effnet

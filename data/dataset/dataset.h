@@ -92,6 +92,8 @@ struct DatasetOptions {
   // A regular expression (ECMAScript) that finds the patient in a file's name, or else in its path: what its brackets
   // catch, or the whole match. One that fits no image is an Error, or with `allow_absent_classes` a note.
   std::string patient_pattern;
+
+  bool operator==(const DatasetOptions&) const = default;
 };
 
 // "OLD=NEW", as --map takes it. Throws a UsageError.

@@ -68,8 +68,7 @@ void with_step(const StepBenchmark& benchmark, const Model& model, Device device
   std::vector<int> labels(batch);
   for (int& label : labels) label = static_cast<int>(random.below(std::ssize(model.classes)));
   model.network->backbone().freeze(benchmark.recipe.freeze_backbone);
-  TrainingStep step(*model.network, benchmark.recipe,
-                    [staged = Batch{images, Tensor::labels(labels, device)}] { return staged; });
+  TrainingStep step(*model.network, fixed_batch(step_settings(benchmark.recipe), *model.network, images, labels));
   Tally tally;
   use([&] { step.run(labels, {batch}, tally); });
 }

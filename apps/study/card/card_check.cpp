@@ -79,7 +79,7 @@ struct Repeats {
 
   explicit Repeats(const CardJob& job) {
     const SkipInitialization unset;
-    const int side = Classifier(job.architecture).backbone().map_size(job.recipe.size), batch = job.recipe.batch_size;
+    const int side = Classifier(job.architecture).backbone().map_size(job.size), batch = job.batch;
     pixels = side * side;
     fewest_an_image = job.architecture.head.batch_norm ? 1 : pixels;
     enough = std::clamp(kernels::ceil_div(kEnoughValues, fewest_an_image), 2, kMostImages);
@@ -125,12 +125,12 @@ class Training {
       : network_(specimen.network(device, rounding)), labels_(repeats.numbers(batch)) {
     const Tensor images = specimen.images(labels_, device);
     for (int& label : labels_) label %= job.architecture.classes;
-    network_->backbone().freeze(job.recipe.freeze_backbone);
+    network_->backbone().freeze(job.step.freeze_backbone);
     for (BatchNorm* norm : network_->backbone().find_all<BatchNorm>())
-      norm->freeze_statistics(job.recipe.freeze_statistics || repeats.different * repeats.pixels < kFewestValues);
+      norm->freeze_statistics(job.step.freeze_statistics || repeats.different * repeats.pixels < kFewestValues);
     for (BatchNorm* norm : network_->head().find_all<BatchNorm>())
       norm->freeze_statistics(repeats.different < kFewestValues);
-    step_.emplace(*network_, job.recipe, [staged = Batch{images, Tensor::labels(labels_, device)}] { return staged; });
+    step_.emplace(*network_, fixed_batch(job.step, *network_, images, labels_));
     optimizer().set_learning_rate(0);
   }
 
@@ -175,7 +175,7 @@ class Check {
       : device_(device), job_(job), seed_(seed), findings_(findings) {}
 
   void inference(double seconds) {
-    const std::vector<int> numbers = repeats_.numbers(job_.recipe.batch_size);
+    const std::vector<int> numbers = repeats_.numbers(job_.batch);
     const std::string outputs = job_.kind == CardJob::Kind::logits ? "the logits" : "the features";
     Inference run(job_, specimen_.network(device_), specimen_.images(numbers, device_));
     step_plainly(run);
@@ -186,7 +186,7 @@ class Check {
   }
 
   void training(double seconds) {
-    Training run(job_, repeats_, specimen_, job_.recipe.batch_size, device_);
+    Training run(job_, repeats_, specimen_, job_.batch, device_);
     step_plainly(run);
     const Values loss = run.mean_loss();
     // Elsewhere activations are fp32, which cuDNN may multiply in TF32. That has as many digits as fp16.
@@ -290,7 +290,7 @@ class Check {
   Findings& findings_;
   Stopwatch since_start_;
   Repeats repeats_{job_};
-  Specimen specimen_{job_.architecture, job_.recipe.size, std::max(repeats_.enough, repeats_.different), seed_};
+  Specimen specimen_{job_.architecture, job_.size, std::max(repeats_.enough, repeats_.different), seed_};
 };
 
 Findings check_with_seed(Device device, const CardJob& job, uint64_t seed, double seconds) {
@@ -312,24 +312,16 @@ Findings check_with_seed(Device device, const CardJob& job, uint64_t seed, doubl
 }  // namespace
 
 CardJob CardJob::inference(Kind kind, const Architecture& architecture, int size, int batch) {
-  CardJob job{kind, architecture, {.size = size, .batch_size = batch}};
+  CardJob job{kind, architecture, size, batch};
   job.architecture.head.dropout = job.architecture.stochastic_depth = 0;
   return job;
 }
 
-CardJob CardJob::training(const Architecture& architecture, int size, int batch, const Recipe& recipe,
-                          bool frozen_backbone) {
-  CardJob job{Kind::training,
-              architecture,
-              {.size = size,
-               .output = recipe.output,
-               .batch_size = batch,
-               .loss = recipe.loss,
-               .freeze_backbone = frozen_backbone,
-               .freeze_statistics = recipe.freeze_statistics,
-               .optimizer = recipe.optimizer,
-               .nesterov = recipe.nesterov,
-               .clip = recipe.clip > 0 ? 1.0 : 0.0}};
+CardJob CardJob::training(const Architecture& architecture, int size, int batch, StepSettings step) {
+  // These numbers choose no kernel, so one check serves them all.
+  step.optimizer = {step.optimizer.kind, 1e-3, 0.9, step.optimizer.nesterov, 0.01, step.optimizer.clip > 0 ? 1.0 : 0.0};
+  step.smoothing = 0.1F;
+  CardJob job{Kind::training, architecture, size, batch, step};
   // The kernels of dropout still run, but treat all repeats of an image alike.
   for (float* rate : {&job.architecture.head.dropout, &job.architecture.stochastic_depth})
     *rate = *rate > 0 ? 1e-9F : 0;
@@ -338,13 +330,16 @@ CardJob CardJob::training(const Architecture& architecture, int size, int batch,
 
 std::string CardJob::name() const {
   return fmt::format("{} {} on a batch of {} at {} pixels", kind == Kind::training ? "training" : "running",
-                     architecture.backbone, recipe.batch_size, recipe.size);
+                     architecture.backbone, batch, size);
 }
 
 std::string CardJob::key() const {
   ModelDescription network{architecture, {}, {.size = architecture.size}};
   for (int i = 0; i < architecture.classes; ++i) network.classes.push_back(std::to_string(i));
-  std::string text = std::to_string(static_cast<int>(kind)) + to_toml(recipe);
+  std::string text =
+      fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(kind), size, batch, static_cast<int>(step.loss),
+                  static_cast<int>(step.optimizer.kind), step.optimizer.nesterov, step.optimizer.clip,
+                  step.freeze_backbone, step.freeze_statistics);
   for (const auto& [name, value] : to_metadata(network)) text += value;
   return text;
 }

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/recipe/recipe.h"
+#include "effnet/apps/study/train/options.h"
 #include "effnet/models/architecture.h"
 #include "effnet/tensor/device.h"
 
@@ -22,12 +22,11 @@ struct CardJob {
 
   Kind kind;
   Architecture architecture;
-  Recipe
-      recipe;  // the size of the images and of the batch, and for training its loss, its optimizer and what is frozen
+  int size, batch;
+  StepSettings step{};  // of training
 
   static CardJob inference(Kind kind, const Architecture& architecture, int size, int batch);
-  static CardJob training(const Architecture& architecture, int size, int batch, const Recipe& recipe,
-                          bool frozen_backbone);
+  static CardJob training(const Architecture& architecture, int size, int batch, StepSettings step);
 
   std::string name() const;  // "training efficientnet_b0 on 32 images of 224 pixels"
   std::string key() const;   // equal for jobs that one check serves

@@ -42,7 +42,7 @@ CardReport report_on_card(const Recipe& recipe, Monitor& monitor) {
   const Model model = model_for(shape, {"a", "b", "c"}, monitor);
   const Architecture& architecture = model.network->architecture();
   const int size = model.preprocessing.size;
-  const std::array jobs{CardJob::training(architecture, size, recipe.batch_size, recipe, recipe.freeze_backbone),
+  const std::array jobs{CardJob::training(architecture, size, recipe.batch_size, step_settings(recipe)),
                         CardJob::inference(CardJob::Kind::logits, architecture, size, recipe.batch_size)};
   const auto passes = [&](const CardJob& job) {
     monitor.note(fmt::format("Checking {}, on the {}.", job.name(), machine.description()));

@@ -8,6 +8,7 @@
 #include "effnet/apps/study/card/card_check.h"
 #include "effnet/apps/study/metrics/json.h"
 #include "effnet/apps/study/monitor.h"
+#include "effnet/apps/study/recipe/recipe.h"
 
 namespace effnet {
 

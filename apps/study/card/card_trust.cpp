@@ -78,17 +78,19 @@ std::string flags_for(const DeviceMode& mode) {
   return flags.empty() ? flags : flags.substr(1);
 }
 
-void trust_card(Device device, std::span<const CardJob> jobs, Monitor& monitor, const Ranks& ranks) {
+void trust_card(Device device, std::span<const CardJob> jobs, Monitor& monitor, const Gather& gather) {
   if (device.is_host() || !device.mode().checks) return;
+  const auto of_all = [&](const std::string& mine) { return gather ? gather(mine) : std::vector{mine}; };
   for (;;) {
-    const std::vector<std::string> problems = ranks.gather(first_problem(device, jobs, monitor));
+    const std::vector<std::string> problems = of_all(first_problem(device, jobs, monitor));
     const auto problem = std::ranges::find_if_not(problems, &std::string::empty);
     if (problem == problems.end()) return;
     const std::string failure = fmt::format(
         "{} failed its check: {}",
-        ranks.size() > 1 ? fmt::format("card of rank {}", problem - problems.begin()) : device.description(), *problem);
+        problems.size() > 1 ? fmt::format("card of rank {}", problem - problems.begin()) : device.description(),
+        *problem);
     const std::optional<DeviceMode> lower = rung_below(device);
-    if (ranks.any(!lower) || !lower) {
+    if (std::ranges::count(of_all(lower ? "" : "lowest"), "lowest") > 0 || !lower) {
       const std::string reason = "the " + failure + ". Please report what `effnet check` prints";
       device.reject(reason);
       throw CardRejected(reason + ", and pass --device cpu meanwhile");

@@ -9,16 +9,17 @@
 
 #include "effnet/apps/study/card/card_check.h"
 #include "effnet/apps/study/monitor.h"
-#include "effnet/optim/ranks.h"
 
 namespace effnet {
 
+using Gather = std::function<std::vector<std::string>(const std::string& mine)>;
+
 // Leaves the device in the first mode, from its own down, in which it passes for all the jobs, and notes each step
-// down. If there is none it rejects the card and throws CardRejected. All ranks call it, and go down together.
+// down. If there is none it rejects the card and throws CardRejected.
 //
 // A verdict is kept on disk, for this card, driver, build, mode and job. The CPU is not checked, and nor is a card
-// whose mode says so.
-void trust_card(Device device, std::span<const CardJob> jobs, Monitor& monitor, const Ranks& ranks = {});
+// whose mode says so. Processes that must go down together pass `gather`, which gives each the texts of all.
+void trust_card(Device device, std::span<const CardJob> jobs, Monitor& monitor, const Gather& gather = {});
 
 // Checks whatever the verdict was, and keeps the new one.
 Findings check_and_remember(Device device, const CardJob& job, double seconds = 0);

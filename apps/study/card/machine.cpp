@@ -15,10 +15,10 @@ thread_local Monitor* innermost_monitor = nullptr;
 Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
   validate(recipe);
   set_thread_count(recipe.threads > 0 ? recipe.threads : ranks.threads());
-  if (recipe.device == "cpu") return Device::cpu();
+  if (recipe.device == DeviceChoice::cpu) return Device::cpu();
   // A scheduler may show each rank only its own card, which is then card 0.
   const int card = ranks.local_rank() % std::max(kernels::count_cuda_cards(), 1);
-  return recipe.device == "cuda" ? Device::cuda(card) : card_or_cpu(card, monitor);
+  return recipe.device == DeviceChoice::cuda ? Device::cuda(card) : card_or_cpu(card, monitor);
 }
 
 DeviceMode mode_for(const Recipe& recipe, Device device) {

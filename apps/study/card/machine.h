@@ -49,7 +49,7 @@ auto on_machine(const Recipe& recipe, Monitor& monitor, const Ranks& ranks, cons
   try {
     return job(Machine(recipe, monitor, ranks));
   } catch (const CardRejected&) {
-    if (recipe.device == "cuda") throw;
+    if (recipe.device == DeviceChoice::cuda) throw;
   }
   return job(Machine(recipe, monitor, ranks));
 }

@@ -7,6 +7,7 @@
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/data/image/hsv_statistics.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/tensor/parallel.h"
 
 namespace effnet {
@@ -19,20 +20,34 @@ Tensor hsv_table(int64_t count, const std::function<Image(int64_t)>& picture) {
   return table;
 }
 
+std::vector<std::string> backbones_of(const Recipe& recipe) {
+  return recipe.features.empty() ? std::vector{recipe.model} : recipe.features;
+}
+
 // Its head is the smallest there can be, and is never used.
-Model feature_network(const Recipe& recipe, const std::string& backbone, Monitor& monitor) {
-  return model_for({.model = backbone,
-                    .weights = recipe.weights,
-                    .width = recipe.width,
-                    .depth = recipe.depth,
-                    .size = recipe.size,
-                    .normalization = recipe.normalization,
-                    .keep_head = false,
-                    .seed = recipe.seed},
-                   {"0", "1"}, monitor);
+Model feature_network(Recipe keys, const std::string& backbone, Monitor& monitor) {
+  keys.model = backbone;
+  return model_for(keys, {"0", "1"}, monitor);
 }
 
 }  // namespace
+
+Recipe feature_keys(const Recipe& recipe) {
+  const auto lacks_weights = [](const std::string& name) {
+    return !name.empty() && name != kHsvFeatures && known_backbone(name).weights.empty();
+  };
+  const bool is_random =
+      recipe.weights.empty() ? std::ranges::any_of(backbones_of(recipe), lacks_weights) : recipe.weights == kNoWeights;
+  return {.model = recipe.model,
+          .weights = recipe.weights,
+          .width = recipe.width,
+          .depth = recipe.depth,
+          .size = recipe.size,
+          .normalization = recipe.normalization,
+          .keep_head = false,
+          .seed = is_random ? recipe.seed : 0,
+          .features = recipe.features};
+}
 
 std::string source_name(const FeatureExtractor::Source& source) {
   return source ? source->network->architecture().backbone : kHsvFeatures;
@@ -54,10 +69,10 @@ FeatureExtractor::FeatureExtractor(std::vector<Source> sources, int size, Device
 std::shared_ptr<FeatureExtractor> FeatureExtractor::for_recipe(const Recipe& recipe, Device device, Monitor& monitor) {
   std::vector<Source> sources;
   int size = recipe.size;
-  for (const std::string& name : recipe.features.empty() ? std::vector{recipe.model} : recipe.features) {
+  for (const std::string& name : backbones_of(recipe)) {
     Source& source = sources.emplace_back();
     if (name != kHsvFeatures)
-      size = std::max(size, source.emplace(feature_network(recipe, name, monitor)).preprocessing.size);
+      size = std::max(size, source.emplace(feature_network(feature_keys(recipe), name, monitor)).preprocessing.size);
   }
   return std::make_shared<FeatureExtractor>(std::move(sources), size > 0 ? size : Preprocessing().size, device);
 }

@@ -12,6 +12,9 @@ namespace effnet {
 
 constexpr const char* kHsvFeatures = "hsv";
 
+// The keys of a recipe that decide its features, and no others. Equal ones give equal features.
+Recipe feature_keys(const Recipe& recipe);
+
 class FeatureExtractor {
  public:
   // A network whose backbone is used, or none for the HSV statistics.

@@ -111,7 +111,7 @@ Tensor InferenceStep::logits(const Tensor& images) {
 Tensor InferenceStep::logits(const ImageCache& cache, const std::vector<Example>& examples,
                              const Preprocessing& preprocessing, const Progress& progress) {
   const int size = cache.size(), batch_rows = this->batch_rows(size), group = device_.is_host() ? 1 : 16;
-  for (const CardJob& each : jobs(size, static_cast<int>(examples.size()))) require_trust(size, each.recipe.batch_size);
+  for (const CardJob& each : jobs(size, static_cast<int>(examples.size()))) require_trust(size, each.batch);
   Loader loader(cache, examples, preprocessing, {.batch_size = batch_rows});
   const int64_t count = loader.example_count();
   // In a tensor whose first row is that of batch `origin`.

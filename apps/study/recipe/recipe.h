@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "effnet/apps/study/recipe/choices.h"
+
 namespace effnet {
 
 struct Recipe {
@@ -14,49 +16,49 @@ struct Recipe {
   std::string model, weights;
   double width = 0, depth = 0;
   int size = 0;
-  std::string normalization = "weights";
+  Choice<PixelScale, kPixelScaleNames> normalization;
   double stochastic_depth = 0;
 
   // ---- Head ----
-  std::string pooling = "average";
+  Choice<HeadConfig::Pooling, kHeadPoolingNames> pooling;
   int pool_window = 3;
   std::vector<int> hidden;
   bool head_batch_norm = false;
-  std::string activation = "relu";
+  Choice<HeadConfig::Activation, kHeadActivationNames> activation;
   double dropout = 0.2;
-  std::string output = "softmax";
+  Choice<Architecture::Output, kOutputNames> output;
   bool keep_head = true;
 
   // ---- Training ----
   int epochs = 0, batch_size = 32, accumulate = 1;
-  std::string loss = "cross_entropy";
+  Choice<Objective, kObjectiveNames> loss;
   double label_smoothing = 0.1;
-  std::string balance = "auto";
+  Choice<Balance, kBalanceNames> balance;
   bool freeze_backbone = false;
   int freeze_epochs = 0;
   bool freeze_statistics = false, adapt_to_batch = true;
   double average = 0;
   int early_stopping = 0;
-  std::string keep = "best";
+  Choice<KeptEpoch, kKeptEpochNames> keep;
   int seed = 0;
 
   // ---- Optimizer ----
-  std::string optimizer = "adamw";
+  Choice<OptimizerKind, kOptimizerNames> optimizer;
   double lr = 1e-3, momentum = 0.9;
   bool nesterov = false;
   double weight_decay = 0.01, clip = 0;
-  std::string schedule = "cosine";
+  Choice<ScheduleKind, kScheduleNames> schedule;
   double warmup = 0.1, min_lr = 0;
   int plateau_patience = 3;
   double plateau_factor = 0.1;
 
   // ---- Augmentation ----
-  std::string augment = "all";
+  Choice<Augmented, kAugmentedNames> augment;
   double horizontal_flip = 0, vertical_flip = 0, rotation = 10, horizontal_shift = 0.05, vertical_shift = 0.05;
   double zoom = 0.1, crop = 0, warp = 0.8, brightness = 0.2, contrast = 0.2, erasing = 0;
 
   // ---- Classical ----
-  std::string classifier = "none";
+  Choice<ClassicalChoice, kClassicalNames> classifier;
   std::vector<std::string> features;
   int neighbours = 5, trees = 100;
   double cost = 1;
@@ -77,13 +79,15 @@ struct Recipe {
   double sensitivity = 0;
 
   // ---- Machine ----
-  std::string device = "auto", precision = "auto";
+  Choice<DeviceChoice, kDeviceNames> device;
+  Choice<PrecisionChoice, kPrecisionNames> precision;
   bool fuse = true, graphs = true, overlap = true, check = true;
   int threads = 0;
-  std::string cache = "auto";
+  Choice<CachePlace, kCachePlaceNames> cache;
   double checkpoint_seconds = 30;
 
-  bool is_classical() const { return classifier != "none"; }
+  bool is_classical() const { return classifier != ClassicalChoice::none; }
+  classical::Kind classical_kind() const { return classical::kind_named(classifier.word()); }
   bool operator==(const Recipe&) const = default;
 };
 
@@ -92,8 +96,14 @@ enum class KeyGroup { model, head, training, optimizer, augmentation, classical,
 std::string_view title_of(KeyGroup group);
 
 struct RecipeKey {
-  using Field = std::variant<bool Recipe::*, int Recipe::*, double Recipe::*, std::string Recipe::*,
-                             std::vector<int> Recipe::*, std::vector<std::string> Recipe::*>;
+  template <class... Types>
+  using MemberOf = std::variant<Types Recipe::*...>;
+  using Field = MemberOf<bool, int, double, std::string, std::vector<int>, std::vector<std::string>,
+                         decltype(Recipe::normalization), decltype(Recipe::pooling), decltype(Recipe::activation),
+                         decltype(Recipe::output), decltype(Recipe::loss), decltype(Recipe::balance),
+                         decltype(Recipe::keep), decltype(Recipe::optimizer), decltype(Recipe::schedule),
+                         decltype(Recipe::augment), decltype(Recipe::classifier), decltype(Recipe::device),
+                         decltype(Recipe::precision), decltype(Recipe::cache)>;
   struct Range {
     double low = 0, high = 0;
   };
@@ -102,9 +112,9 @@ struct RecipeKey {
   std::string_view name;
   Field field;
   std::string_view help;
-  Range range;                            // of a number, both ends included
-  std::vector<std::string_view> choices;  // of a word; empty for any text
+  Range range;  // of a number, both ends included
 
+  std::vector<std::string_view> choices() const;  // empty unless the field is a Choice
   // From a flag's text. A list is a,b,c or, where its items hold commas, in TOML's own form: ["a,b", "c"].
   void set(Recipe& recipe, std::string_view text) const;
   std::string toml_value(const Recipe& recipe) const;

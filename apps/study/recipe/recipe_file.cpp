@@ -99,12 +99,47 @@ std::string spell(const std::vector<T>& values, bool quoted) {
   return "[" + text + "]";
 }
 
+template <class T>
+concept IsChoice = requires {
+  T::words();
+};
+
+std::string spell(const IsChoice auto& value, bool quoted) { return spell(std::string(value.word()), quoted); }
+
+// With read(to), which is for all but a Choice. Returns what the value should have been, or null if it was.
+template <class T, class Read>
+const char* read_value(std::string_view key, T& to, const Read& read) {
+  if constexpr (IsChoice<T>) {
+    std::string word;
+    if (!read(word)) return kKindOf<std::string>;
+    to = T(word, key);
+    return nullptr;
+  } else {
+    return read(to) ? nullptr : kKindOf<T>;
+  }
+}
+
 }  // namespace
 
+size_t place_of_word(std::string_view what, std::string_view word, std::span<const std::string_view> words) {
+  if (const auto found = std::ranges::find(words, word); found != words.end()) return found - words.begin();
+  const std::vector known(words.begin(), words.end());
+  throw UsageError(
+      fmt::format("{} must be {}, not \"{}\"{}", what, list_of_choices(known), word, suggestion(word, known)));
+}
+
+std::vector<std::string_view> RecipeKey::choices() const {
+  const auto words = []<class T>(T Recipe::*) -> std::vector<std::string_view> {
+    if constexpr (IsChoice<T>) return {T::words().begin(), T::words().end()};
+    return {};
+  };
+  return std::visit(words, field);
+}
+
 void RecipeKey::set(Recipe& recipe, std::string_view text) const {
-  const auto read = [&]<class T>(T Recipe::*member) {
-    if (!read_flag(text, recipe.*member))
-      throw UsageError(fmt::format("{} must be {}, not \"{}\"", name, kKindOf<T>, text));
+  const auto read = [&](auto member) {
+    if (const char* kind = read_value(name, recipe.*member, [&](auto& to) { return read_flag(text, to); }))
+      throw UsageError(fmt::format("{} must be {}, not \"{}\"", name, kind, text));
   };
   std::visit(read, field);
 }
@@ -132,8 +167,9 @@ Recipe parse_recipe(std::string_view toml, std::string_view origin, Recipe base)
       if (node.is_table())
         throw UsageError(fmt::format("a recipe has no sections. Remove the line [{}]", entry.first.str()));
       const RecipeKey& key = recipe_key(entry.first.str());
-      const auto read = [&]<class T>(T Recipe::*member) {
-        if (!read_node(node, base.*member)) throw UsageError(fmt::format("{} must be {}", key.name, kKindOf<T>));
+      const auto read = [&](auto member) {
+        if (const char* kind = read_value(key.name, base.*member, [&](auto& to) { return read_node(node, to); }))
+          throw UsageError(fmt::format("{} must be {}", key.name, kind));
       };
       std::visit(read, key.field);
     }
@@ -151,7 +187,7 @@ std::string to_toml(const Recipe& recipe) {
   for (const RecipeKey& key : recipe_keys()) {
     if (title_of(key.group) != title)
       text += fmt::format("{}# {}\n", text.empty() ? "" : "\n", title = title_of(key.group));
-    const std::string choices = key.choices.empty() ? "" : fmt::format(" ({})", list_of_choices(key.choices));
+    const std::string choices = key.choices().empty() ? "" : fmt::format(" ({})", list_of_choices(key.choices()));
     text +=
         fmt::format("{:<32}  # {}{}\n", fmt::format("{} = {}", key.name, key.toml_value(recipe)), key.help, choices);
   }

@@ -9,24 +9,11 @@
 #include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/apps/study/recipe/suggestion.h"
 #include "effnet/kernels/platform/error.h"
-#include "effnet/models/architecture.h"
-#include "effnet/models/classical/pipeline.h"
 
 namespace effnet {
 namespace {
 
 constexpr RecipeKey::Range kShare{0, 1}, kRate{0, 0.99}, kCount{0, 1e6}, kPositiveCount{1, 1e6}, kFactor{0, 1e3};
-
-template <size_t kSize>
-std::vector<std::string_view> names(const std::array<std::string_view, kSize>& all) {
-  return {all.begin(), all.end()};
-}
-
-std::vector<std::string_view> classifiers() {
-  std::vector<std::string_view> all = names(classical::kKindNames);
-  all.insert(all.begin(), "none");
-  return all;
-}
 
 // clang-format off
 std::vector<RecipeKey> declare_keys() {
@@ -38,27 +25,24 @@ std::vector<RecipeKey> declare_keys() {
     {model, "width", &R::width, "EfficientNet's multiplier of channels; 0 for the model's own", {0, kMaxMultiplier}},
     {model, "depth", &R::depth, "EfficientNet's multiplier of blocks; 0 for the model's own", {0, kMaxMultiplier}},
     {model, "size", &R::size, "The side of the input in pixels; 0 for that of the weights", {0, kMaxInputSize}},
-    {model, "normalization", &R::normalization, "Of the pixels: as for the weights, ImageNet's, 1/255 or by image", {},
-     {"weights", "imagenet", "unit", "min_max"}},
+    {model, "normalization", &R::normalization, "Of the pixels: as for the weights, ImageNet's, 1/255 or by image"},
     {model, "stochastic_depth", &R::stochastic_depth, "How often an image skips an EfficientNet's last blocks", kRate},
 
-    {head, "pooling", &R::pooling, "Over the whole feature maps, or averages of windows, flattened", {},
-     names(kHeadPoolingNames)},
+    {head, "pooling", &R::pooling, "Over the whole feature maps, or averages of windows, flattened"},
     {head, "pool_window", &R::pool_window, "The side of those windows", {1, 64}},
     {head, "hidden", &R::hidden, "The sizes of the dense layers before the last", {1, kMaxHiddenSize}},
     {head, "head_batch_norm", &R::head_batch_norm, "Batch norm before each activation"},
-    {head, "activation", &R::activation, "Of the hidden layers", {}, names(kHeadActivationNames)},
+    {head, "activation", &R::activation, "Of the hidden layers"},
     {head, "dropout", &R::dropout, "After each hidden layer, or else after the pooling", kRate},
-    {head, "output", &R::output, "How logits become probabilities", {}, names(kOutputNames)},
+    {head, "output", &R::output, "How logits become probabilities"},
     {head, "keep_head", &R::keep_head, "Go on with the head of weights that have the same classes"},
 
     {training, "epochs", &R::epochs, "0 for 10, or up to 50 if that would be under 140 steps", kCount},
     {training, "batch_size", &R::batch_size, "Images a step", kPositiveCount},
     {training, "accumulate", &R::accumulate, "Batches whose gradients are averaged for one update", kPositiveCount},
-    {training, "loss", &R::loss, "What training minimises", {}, {"cross_entropy", "squared_error"}},
+    {training, "loss", &R::loss, "What training minimises"},
     {training, "label_smoothing", &R::label_smoothing, "The share of the target that is spread over all classes", kRate},
-    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss; auto helps rare ones",
-     {}, {"auto", "none", "upsample", "weights"}},
+    {training, "balance", &R::balance, "Repeat the images of smaller classes, or weight their loss; auto helps rare ones"},
     {training, "freeze_backbone", &R::freeze_backbone, "Train the head alone"},
     {training, "freeze_epochs", &R::freeze_epochs, "Train the head alone in this many first epochs", kCount},
     {training, "freeze_statistics", &R::freeze_statistics, "Keep the backbone's batch-norm statistics as they are"},
@@ -66,24 +50,22 @@ std::vector<RecipeKey> declare_keys() {
     {training, "average", &R::average, "Keep a moving average of the weights with this decay; 0 for none", {0, 0.999999}},
     {training, "early_stopping", &R::early_stopping, "Stop after this many epochs without a lower validation loss; 0 never",
      kCount},
-    {training, "keep", &R::keep, "The epoch with the lowest validation loss, or the last", {}, {"best", "last"}},
+    {training, "keep", &R::keep, "The epoch with the lowest validation loss, or the last"},
     {training, "seed", &R::seed, "Decides the splits, the new weights, the order and the augmentation", {0, 2e9}},
 
-    {optimizer, "optimizer", &R::optimizer, "rmsprop is PyTorch's and rmsprop_tf is TensorFlow's", {},
-     {"adamw", "adam", "sgd", "rmsprop", "rmsprop_tf"}},
+    {optimizer, "optimizer", &R::optimizer, "rmsprop is PyTorch's and rmsprop_tf is TensorFlow's"},
     {optimizer, "lr", &R::lr, "The learning rate at its peak", {0, 1e30}},
     {optimizer, "momentum", &R::momentum, "Of sgd and rmsprop", {0, 0.9999}},
     {optimizer, "nesterov", &R::nesterov, "Nesterov's momentum, for sgd"},
     {optimizer, "weight_decay", &R::weight_decay, "Never applied to biases and norms", kFactor},
     {optimizer, "clip", &R::clip, "The largest 2-norm of the whole gradient; 0 for any", kCount},
-    {optimizer, "schedule", &R::schedule, "Of the learning rate", {}, {"cosine", "constant", "plateau"}},
+    {optimizer, "schedule", &R::schedule, "Of the learning rate"},
     {optimizer, "warmup", &R::warmup, "The share of the steps in which cosine climbs to its peak", kShare},
     {optimizer, "min_lr", &R::min_lr, "The floor of cosine and plateau", kFactor},
     {optimizer, "plateau_patience", &R::plateau_patience, "Epochs without progress that plateau tolerates", kCount},
     {optimizer, "plateau_factor", &R::plateau_factor, "What plateau then multiplies the rate by", kShare},
 
-    {augmentation, "augment", &R::augment, "All training images, only the repeats that upsample adds, or none", {},
-     {"all", "repeats", "none"}},
+    {augmentation, "augment", &R::augment, "All training images, only the repeats that upsample adds, or none"},
     {augmentation, "horizontal_flip", &R::horizontal_flip, "A probability", kShare},
     {augmentation, "vertical_flip", &R::vertical_flip, "A probability", kShare},
     {augmentation, "rotation", &R::rotation, "Up to so many degrees either way", {0, 180}},
@@ -96,7 +78,7 @@ std::vector<RecipeKey> declare_keys() {
     {augmentation, "contrast", &R::contrast, "By a factor of 1 plus or minus up to this", kShare},
     {augmentation, "erasing", &R::erasing, "The probability that a random rectangle is erased", kShare},
 
-    {classical, "classifier", &R::classifier, "Fit this to features, in place of training a network", {}, classifiers()},
+    {classical, "classifier", &R::classifier, "Fit this to features, in place of training a network"},
     {classical, "features", &R::features, "hsv or backbones, side by side; by default the model's pooled features"},
     {classical, "neighbours", &R::neighbours, "How many of them vote", kPositiveCount},
     {classical, "trees", &R::trees, "Of the forest, and the rounds of boosting", {1, 1e4}},
@@ -124,14 +106,14 @@ std::vector<RecipeKey> declare_keys() {
     {protocol, "positive", &R::positive, "The class that is the disease"},
     {protocol, "sensitivity", &R::sensitivity, "Choose a threshold on validation data that finds this share of it", kShare},
 
-    {machine, "device", &R::device, "auto takes a usable GPU, and otherwise the CPU", {}, {"auto", "cpu", "cuda"}},
-    {machine, "precision", &R::precision, "auto is 16-bit activations on a GPU, and fp32 on the CPU", {}, {"auto", "fp32"}},
+    {machine, "device", &R::device, "auto takes a usable GPU, and otherwise the CPU"},
+    {machine, "precision", &R::precision, "auto is 16-bit activations on a GPU, and fp32 on the CPU"},
     {machine, "fuse", &R::fuse, "Run fused kernels, and not their twins of plain ops"},
     {machine, "graphs", &R::graphs, "On a GPU, replay each step as one graph"},
     {machine, "overlap", &R::overlap, "On a GPU, let a kernel run beside another"},
     {machine, "check", &R::check, "Compare a GPU with the CPU at its first use for a network and batch size"},
     {machine, "threads", &R::threads, "0 for every core that the process may use", {0, 1024}},
-    {machine, "cache", &R::cache, "Where decoded images are kept", {}, {"auto", "device", "memory", "disk"}},
+    {machine, "cache", &R::cache, "Where decoded images are kept"},
     {machine, "checkpoint_seconds", &R::checkpoint_seconds, "The time between checkpoints", kCount},
   };
 }
@@ -148,11 +130,6 @@ void check_value(const RecipeKey& key, const Recipe& recipe) {
   if (const auto* list = std::get_if<std::vector<int> Recipe::*>(&key.field)) {
     for (const int value : recipe.**list) check_range(key, value);
   }
-  if (key.choices.empty()) return;
-  const std::string& word = recipe.*std::get<std::string Recipe::*>(key.field);
-  if (std::find(key.choices.begin(), key.choices.end(), word) != key.choices.end()) return;
-  throw UsageError(fmt::format("{} must be {}, not \"{}\"{}", key.name, list_of_choices(key.choices), word,
-                               suggestion(word, key.choices)));
 }
 
 }  // namespace
@@ -193,7 +170,7 @@ void validate(const Recipe& recipe) {
   const auto refuse_if = [](bool wrong, const char* message) {
     if (wrong) throw UsageError(message);
   };
-  refuse_if(recipe.is_classical() && recipe.balance != "none" && recipe.balance != "auto",
+  refuse_if(recipe.is_classical() && recipe.balance != Balance::none && recipe.balance != Balance::automatic,
             "that balance is for networks. Classical classifiers take auto or none");
   refuse_if(!recipe.features.empty() && !recipe.model.empty() && std::ranges::count(recipe.features, recipe.model) == 0,
             "features and model name different backbones. Name them in --features alone");
@@ -204,9 +181,9 @@ void validate(const Recipe& recipe) {
             "seeds and folds cannot be combined. Cross-validate once for each --seed");
   refuse_if(recipe.sensitivity > 0 && recipe.positive.empty(),
             "sensitivity needs --positive CLASS, to name the disease");
-  refuse_if(recipe.loss == "squared_error" && recipe.output == "sigmoid",
+  refuse_if(recipe.loss == Objective::squared_error && recipe.output != Architecture::Output::softmax,
             "the loss squared_error needs output = softmax");
-  refuse_if(recipe.schedule != "constant" && recipe.min_lr > recipe.lr, "min_lr must not be above lr");
+  refuse_if(recipe.schedule != ScheduleKind::constant && recipe.min_lr > recipe.lr, "min_lr must not be above lr");
 }
 
 }  // namespace effnet

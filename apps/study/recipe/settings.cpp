@@ -5,16 +5,25 @@
 #include "effnet/apps/study/recipe/suggestion.h"
 #include "effnet/apps/study/run/run_folder.h"
 #include "effnet/apps/study/train/balance.h"
-#include "effnet/layers/ops/loss.h"
 
 namespace effnet {
 namespace {
 
-// The enumerator at the place of this key's value among its choices.
-template <class Enum>
-Enum chosen(const Recipe& recipe, std::string_view name) {
-  const RecipeKey& key = recipe_key(name);
-  return static_cast<Enum>(std::find(key.choices.begin(), key.choices.end(), key.text(recipe)) - key.choices.begin());
+// A new head and the batch-norm statistics need well over a hundred steps, however few the images. With many rare
+// classes, repeats make an epoch many times as long, so fewer epochs keep the work within twice the usual.
+int usual_epochs(const Recipe& recipe, const Loader& loader, size_t examples) {
+  const int affordable = static_cast<int>(20 * examples / std::max(loader.example_count(), 1));
+  const int least = recipe.balance == Balance::automatic ? std::clamp(affordable, 2, 10) : 10;
+  return std::clamp(kernels::ceil_div(140, loader.batch_count()), least, 50);
+}
+
+kernels::LossKind loss_kind(const Recipe& recipe) {
+  switch (recipe.loss) {
+    case Objective::squared_error: return kernels::LossKind::squared_error;
+    case Objective::cross_entropy: break;
+  }
+  return recipe.output == Architecture::Output::softmax ? kernels::LossKind::cross_entropy
+                                                        : kernels::LossKind::sigmoid_cross_entropy;
 }
 
 const std::string& class_among(const std::vector<std::string>& classes, const std::string& name,
@@ -37,9 +46,8 @@ DatasetOptions dataset_options(const Recipe& recipe) {
   return options;
 }
 
-CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor, const Ranks& ranks) {
-  return {device, chosen<CachePlace>(recipe, "cache"), recipe.skip_unreadable, monitor.reporter({"decoding", "images"}),
-          ranks};
+CacheOptions cache_options(const Recipe& recipe, Device device, Monitor& monitor) {
+  return {device, recipe.cache, recipe.skip_unreadable, monitor.reporter({"decoding", "images"})};
 }
 
 SplitOptions split_options(const Recipe& recipe) {
@@ -47,7 +55,7 @@ SplitOptions split_options(const Recipe& recipe) {
           static_cast<uint64_t>(recipe.split_seed >= 0 ? recipe.split_seed : recipe.seed)};
 }
 
-LoaderOptions training_loader_options(const Recipe& recipe, std::span<const Example> examples, int rank, int ranks) {
+LoaderOptions training_loader_options(const Recipe& recipe, std::span<const Example> examples) {
   const auto f = [](double value) { return static_cast<float>(value); };
   const Augmentation augmentation{.horizontal_flip = f(recipe.horizontal_flip),
                                   .vertical_flip = f(recipe.vertical_flip),
@@ -62,12 +70,10 @@ LoaderOptions training_loader_options(const Recipe& recipe, std::span<const Exam
                                   .warp = f(recipe.warp)};
   return {.batch_size = recipe.batch_size,
           .training = true,
-          .augmentation = recipe.augment == "all" ? augmentation : Augmentation{},
-          .balance = recipe.balance == "upsample" || helps_rare_class(recipe, examples),
-          .repeat_augmentation = recipe.augment != "none" ? augmentation : Augmentation{},
-          .seed = static_cast<uint64_t>(recipe.seed),
-          .part = rank,
-          .parts = ranks};
+          .augmentation = recipe.augment == Augmented::all ? augmentation : Augmentation{},
+          .balance = recipe.balance == Balance::upsample || helps_rare_class(recipe, examples),
+          .repeat_augmentation = recipe.augment != Augmented::none ? augmentation : Augmentation{},
+          .seed = static_cast<uint64_t>(recipe.seed)};
 }
 
 Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, Monitor& monitor) {
@@ -77,20 +83,20 @@ Model model_for(const Recipe& recipe, const std::vector<std::string>& classes, M
                                   .depth = if_set(recipe.depth),
                                   .stochastic_depth = static_cast<float>(recipe.stochastic_depth),
                                   .size = recipe.size,
-                                  .head = {.pooling = chosen<HeadConfig::Pooling>(recipe, "pooling"),
+                                  .head = {.pooling = recipe.pooling,
                                            .window = recipe.pool_window,
                                            .hidden = recipe.hidden,
                                            .batch_norm = recipe.head_batch_norm,
-                                           .activation = chosen<HeadConfig::Activation>(recipe, "activation"),
+                                           .activation = recipe.activation,
                                            .dropout = static_cast<float>(recipe.dropout)},
-                                  .output = chosen<Architecture::Output>(recipe, "output")};
+                                  .output = recipe.output};
   Model model = new_model({architecture, classes, recipe.weights, static_cast<uint64_t>(recipe.seed),
                            monitor.reporter({"downloading", "bytes"}), recipe.keep_head ? find_class : nullptr});
 
   Preprocessing& input = model.preprocessing;
-  if (recipe.normalization == "weights") return model;
-  input.normalization = recipe.normalization == "min_max" ? Normalization::min_max : Normalization::standard;
-  const bool imagenet = recipe.normalization == "imagenet";
+  if (recipe.normalization == PixelScale::weights) return model;
+  input.normalization = recipe.normalization == PixelScale::min_max ? Normalization::min_max : Normalization::standard;
+  const bool imagenet = recipe.normalization == PixelScale::imagenet;
   input.mean = imagenet ? Preprocessing().mean : std::array{0.F, 0.F, 0.F};
   input.deviation = imagenet ? Preprocessing().deviation : std::array{1.F, 1.F, 1.F};
   return model;
@@ -103,33 +109,37 @@ Model stored_model(const std::string& source, const Recipe& recipe, Device devic
   return model;
 }
 
-std::unique_ptr<Optimizer> optimizer_for(const Recipe& recipe, const Module& network) {
-  const std::vector<Tensor> parameters = network.parameters();
-  const AdamOptions adam{
-      .learning_rate = recipe.lr, .weight_decay = recipe.weight_decay, .max_gradient_norm = recipe.clip};
-  if (recipe.optimizer == "adamw") return std::make_unique<AdamW>(parameters, adam);
-  if (recipe.optimizer == "adam") return std::make_unique<Adam>(parameters, adam);
-  if (recipe.optimizer == "sgd") {
-    return std::make_unique<Sgd>(
-        parameters, Sgd::Options{recipe.lr, recipe.momentum, recipe.nesterov, recipe.weight_decay, recipe.clip});
-  }
-  RmsProp::Options rmsprop{.learning_rate = recipe.lr,
-                           .momentum = recipe.momentum,
-                           .weight_decay = recipe.weight_decay,
-                           .max_gradient_norm = recipe.clip};
-  if (recipe.optimizer == "rmsprop_tf") {  // as EfficientNet was trained
-    rmsprop.variant = RmsProp::Variant::tensorflow;
-    rmsprop.alpha = 0.9;
-    rmsprop.epsilon = 1e-3;
-  }
-  return std::make_unique<RmsProp>(parameters, rmsprop);
+StepSettings step_settings(const Recipe& recipe) {
+  return {{recipe.optimizer, recipe.lr, recipe.momentum, recipe.nesterov, recipe.weight_decay, recipe.clip},
+          loss_kind(recipe),
+          static_cast<float>(recipe.label_smoothing),
+          recipe.freeze_backbone,
+          recipe.freeze_statistics};
 }
 
-Tensor loss_for(const Recipe& recipe, const Tensor& logits, const Tensor& labels, const Tensor& class_weights) {
-  const LossOptions options{static_cast<float>(recipe.label_smoothing), class_weights};
-  if (recipe.loss == "squared_error") return softmax_squared_error(logits, labels, options);
-  return recipe.output == "sigmoid" ? sigmoid_cross_entropy(logits, labels, options)
-                                    : cross_entropy(logits, labels, options);
+FitOptions fit_options(const Recipe& recipe, const FitData& data, const Preprocessing& preprocessing) {
+  validate(recipe);
+  LoaderOptions loader = training_loader_options(recipe, data.train);
+  loader.part = data.ranks.rank();
+  loader.parts = data.ranks.size();
+  return {.loader = loader,
+          .step = step_settings(recipe),
+          .schedule = {recipe.schedule, recipe.warmup, recipe.min_lr, recipe.plateau_patience, recipe.plateau_factor},
+          .epochs = recipe.epochs > 0
+                        ? recipe.epochs
+                        : usual_epochs(recipe, {data.cache, data.train, preprocessing, loader}, data.train.size()),
+          .accumulate = recipe.accumulate,
+          .freeze_epochs = recipe.freeze_epochs,
+          .early_stopping = recipe.early_stopping,
+          .average = recipe.average,
+          .weighs_classes = recipe.balance == Balance::weights,
+          .gives_margins = helps_rare_class(recipe, data.train),
+          .keep = recipe.keep,
+          .checkpoint_seconds = recipe.checkpoint_seconds};
+}
+
+bool helps_rare_class(const Recipe& recipe, std::span<const Example> examples) {
+  return recipe.balance == Balance::automatic && has_rare_class(examples);
 }
 
 std::string positive_class(const Recipe& recipe, const std::vector<std::string>& classes) {
@@ -138,15 +148,6 @@ std::string positive_class(const Recipe& recipe, const std::vector<std::string>&
 
 void check_chosen_classes(const Recipe& recipe, const std::vector<std::string>& classes) {
   for (const std::string& name : recipe.classes) class_among(classes, name, "--classes");
-}
-
-// A new head and the batch-norm statistics need well over a hundred steps, however few the images. With many rare
-// classes, repeats make an epoch many times as long, so fewer epochs keep the work within twice the usual.
-int epochs_for(const Recipe& recipe, const Loader& loader, size_t examples) {
-  if (recipe.epochs > 0) return recipe.epochs;
-  const int affordable = static_cast<int>(20 * examples / std::max(loader.example_count(), 1));
-  const int least = recipe.balance == "auto" ? std::clamp(affordable, 2, 10) : 10;
-  return std::clamp(kernels::ceil_div(140, loader.batch_count()), least, 50);
 }
 
 }  // namespace effnet

@@ -7,15 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/metrics/estimate.h"
+#include "effnet/apps/study/metrics/epoch.h"
 #include "effnet/apps/study/metrics/scoresheet.h"
 
 namespace effnet::report {
 
-struct Epoch {
-  double train_loss = metrics::undefined, train_accuracy = metrics::undefined;
-  double validation_loss = metrics::undefined, validation_accuracy = metrics::undefined;
-};
+using metrics::Epoch;
 
 // A wrongly classified image without and with its heat map, as small JPEG files. illustrate() in overlay.h makes one.
 struct Illustration {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "effnet/apps/study/recipe/settings.h"
-#include "effnet/apps/study/train/balance.h"
 #include "effnet/models/backbones/registry.h"
 
 namespace effnet {
@@ -11,12 +10,12 @@ namespace {
 
 void describe_kept_head(Recipe& recipe, const Architecture& architecture) {
   const HeadConfig& head = architecture.head;
-  recipe.pooling = kHeadPoolingNames.at(static_cast<size_t>(head.pooling));
+  recipe.pooling = head.pooling;
   recipe.pool_window = head.window;
   recipe.hidden = head.hidden;
   recipe.head_batch_norm = head.batch_norm;
-  recipe.activation = kHeadActivationNames.at(static_cast<size_t>(head.activation));
-  recipe.output = kOutputNames.at(static_cast<size_t>(architecture.output));
+  recipe.activation = head.activation;
+  recipe.output = architecture.output;
 }
 
 // The statistics of a few images are far from those of the set, so a network that is trained on the former fails in
@@ -28,7 +27,7 @@ void adapt_to_batch(Recipe& recipe, const RunPlan& run, Monitor& monitor) {
   if (recipe.batch_size >= kLeastBatch || recipe.freeze_backbone) return;
   const bool is_pretrained = !recipe.weights.empty() && recipe.weights != kNoWeights;
   if (is_pretrained && (recipe.freeze_statistics || !run.chooses("freeze_statistics"))) {
-    if (recipe.lr == Recipe().lr && !run.chooses("lr") && recipe.optimizer != "sgd") {
+    if (recipe.lr == Recipe().lr && !run.chooses("lr") && recipe.optimizer != OptimizerKind::sgd) {
       recipe.lr = kSmallRate;
       recipe.min_lr = std::min(recipe.min_lr, recipe.lr);
     }
@@ -46,8 +45,7 @@ void adapt_to_batch(Recipe& recipe, const RunPlan& run, Monitor& monitor) {
 
 }  // namespace
 
-Recipe resolve(Recipe recipe, const RunPlan& run, const Model& model, const FitData& data, int ranks,
-               Monitor& monitor) {
+Recipe resolve(Recipe recipe, const RunPlan& run, const Model& model, const FitData& data, Monitor& monitor) {
   const Architecture& architecture = model.network->architecture();
   if (recipe.weights.empty()) recipe.weights = known_backbone(architecture.backbone).weights;
   recipe.model = architecture.backbone;
@@ -61,9 +59,7 @@ Recipe resolve(Recipe recipe, const RunPlan& run, const Model& model, const FitD
   if (std::exchange(recipe.adapt_to_batch, false)) adapt_to_batch(recipe, run, monitor);
   if (helps_rare_class(recipe, data.train))
     monitor.note("A class is rare, so the smaller classes are repeated, and get the benefit of the doubt.");
-  const Loader loader(data.cache, data.train, model.preprocessing,
-                      training_loader_options(recipe, data.train, 0, ranks));
-  recipe.epochs = epochs_for(recipe, loader, data.train.size());
+  recipe.epochs = fit_options(recipe, data, model.preprocessing).epochs;
   return recipe;
 }
 

@@ -6,7 +6,7 @@
 
 namespace effnet {
 
-// Tells the monitor what it changes. So many `ranks` share each batch.
-Recipe resolve(Recipe recipe, const RunPlan& run, const Model& model, const FitData& data, int ranks, Monitor& monitor);
+// Tells the monitor what it changes.
+Recipe resolve(Recipe recipe, const RunPlan& run, const Model& model, const FitData& data, Monitor& monitor);
 
 }  // namespace effnet

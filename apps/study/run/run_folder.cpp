@@ -54,7 +54,7 @@ std::optional<fs::path> beside_model(const fs::path& source, const char* name) {
 
 Recipe RunPlan::defaults() const {
   if (version > 1) return {};
-  return {.keep_head = false, .balance = "none", .adapt_to_batch = false, .horizontal_flip = 0.5};
+  return {.keep_head = false, .balance = Balance::none, .adapt_to_batch = false, .horizontal_flip = 0.5};
 }
 
 bool RunPlan::chooses(std::string_view key) const {

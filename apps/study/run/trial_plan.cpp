@@ -106,7 +106,7 @@ std::vector<TrialPlan> sweep_rows(const RunPlan& plan) {
 // What would otherwise stop a sweep only when it got to that row.
 void check_classical(const Recipe& recipe) {
   if (!recipe.is_classical()) return;
-  const std::string why_not = classical::obstacle(classical::kind_named(recipe.classifier), 0);
+  const std::string why_not = classical::obstacle(recipe.classical_kind(), 0);
   if (!why_not.empty()) throw Error(why_not);
   for (const std::string& name : recipe.features) {
     if (name != kHsvFeatures) known_backbone(name);

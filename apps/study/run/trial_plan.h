@@ -17,6 +17,8 @@ struct TrialPlan {
   Recipe recipe;
   int fold = -1;
   std::string setting;  // as in report::Trial
+
+  bool is_fitted(const RunFolder& run) const { return std::filesystem::exists(run.path() / folder / run_files::kFit); }
 };
 
 Protocol protocol_of(const RunPlan& plan);

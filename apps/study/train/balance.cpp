@@ -17,8 +17,8 @@ std::vector<float> class_sizes(std::span<const Example> examples, size_t classes
 
 }  // namespace
 
-bool helps_rare_class(const Recipe& recipe, std::span<const Example> examples) {
-  if (recipe.balance != "auto" || examples.empty()) return false;
+bool has_rare_class(std::span<const Example> examples) {
+  if (examples.empty()) return false;
   std::vector<float> sizes = class_sizes(examples, 0);
   std::erase(sizes, 0.F);
   return 5 * std::ranges::min(sizes) <= std::ranges::max(sizes);

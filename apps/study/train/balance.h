@@ -4,14 +4,12 @@
 
 #include <span>
 
-#include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/data/loader.h"
 
 namespace effnet {
 
-// Whether the recipe's balance is auto, and a class has at most a fifth of the examples of another. For a network the
-// smaller classes are then repeated, and get margins.
-bool helps_rare_class(const Recipe& recipe, std::span<const Example> examples);
+// Whether a class has at most a fifth of the examples of another.
+bool has_rare_class(std::span<const Example> examples);
 
 // What to add to each class's logit after training. A network learns a few repeated images by heart, and then is too
 // unsure of new ones of their class. As with any mean of n samples, that gap shrinks with the root of n.

@@ -6,13 +6,11 @@
 #include <set>
 #include <utility>
 
-#include "effnet/apps/study/card/card_trust.h"
 #include "effnet/apps/study/card/second_opinion.h"
+#include "effnet/apps/study/cluster/replicas.h"
 #include "effnet/apps/study/infer/inference_step.h"
-#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/stopwatch.h"
 #include "effnet/apps/study/train/balance.h"
-#include "effnet/apps/study/train/replicas.h"
 #include "effnet/apps/study/train/snapshot.h"
 #include "effnet/layers/modules/batch_norm.h"
 #include "effnet/layers/modules/batch_part.h"
@@ -30,23 +28,23 @@ std::vector<int> labels_of(std::span<const Example> examples) {
 
 class Fitting {
  public:
-  Fitting(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor, std::filesystem::path checkpoint)
+  Fitting(Model& model, const FitData& data, const FitOptions& options, Monitor& monitor,
+          std::filesystem::path checkpoint)
       : model_(model),
         network_(*model.network),
         data_(data),
-        recipe_(recipe),
+        options_(options),
         monitor_(monitor),
         checkpoint_(std::move(checkpoint)),
         device_(data.cache.device()),
-        loader_(data.cache, data.train, model.preprocessing,
-                training_loader_options(recipe, data.train, data.ranks.rank(), data.ranks.size())),
-        inference_(network_, device_, {.most_images = recipe.batch_size}),
-        epochs_(epochs_for(recipe, loader_, data.train.size())),
-        updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), recipe.accumulate)) {
+        loader_(data.cache, data.train, model.preprocessing, options.loader),
+        inference_(network_, device_, {.most_images = options.loader.batch_size}),
+        updates_an_epoch_(kernels::ceil_div(loader_.batch_count(), options.accumulate)) {
     network_.to(device_);
-    for (BatchNorm* norm : network_.backbone().find_all<BatchNorm>()) norm->freeze_statistics(recipe.freeze_statistics);
-    if (recipe.balance == "weights") class_weights_ = balancing_weights(data.train, network_.architecture().classes);
-    if (helps_rare_class(recipe, data.train)) margins_ = class_margins(data.train, network_.architecture().classes);
+    for (BatchNorm* norm : network_.backbone().find_all<BatchNorm>())
+      norm->freeze_statistics(options.step.freeze_statistics);
+    if (options.weighs_classes) class_weights_ = balancing_weights(data.train, network_.architecture().classes);
+    if (options.gives_margins) margins_ = class_margins(data.train, network_.architecture().classes);
     monitor_.set_training(true);
     for (BatchNorm* norm : norms_) norm->follow_momentum(device_momentum_);
   }
@@ -58,10 +56,10 @@ class Fitting {
   Fitting& operator=(const Fitting&) = delete;
 
   FitState run() {
-    trust_card(device_, card_jobs(), monitor_, data_.ranks);
+    replicas_.trust_cards(device_, card_jobs(), monitor_);
     if (margins_ && model_.kept_head) network_.head().shift_logits(-margins_);  // or they would grow from run to run
-    if (!checkpoint_.empty() && data_.ranks.any(std::filesystem::exists(checkpoint_))) resume();
-    while (state_.epoch() < epochs_ && !stops_early()) {
+    if (!checkpoint_.empty() && replicas_.any(std::filesystem::exists(checkpoint_))) resume();
+    while (state_.epoch() < options_.epochs && !stops_early()) {
       if (!step_ || backbone_frozen_ != freezes_now()) begin_phase();
       try {
         train_epoch();
@@ -85,11 +83,12 @@ class Fitting {
     for (int batch = 0; batch < loader_.batch_count(); ++batch) sizes.insert(loader_.part_size(batch));
     sizes.erase(0);
     const int size = model_.preprocessing.size;
-    const std::set frozen{freezes_now(), recipe_.freeze_backbone || epochs_ <= recipe_.freeze_epochs};
+    const std::set frozen{freezes_now(), options_.step.freeze_backbone || options_.epochs <= options_.freeze_epochs};
     std::vector<CardJob> jobs = inference_.jobs(size, static_cast<int>(replicas_.share_of(data_.validation).size()));
     for (const bool is_frozen : frozen) {
-      for (const int batch : sizes)
-        jobs.push_back(CardJob::training(network_.architecture(), size, batch, recipe_, is_frozen));
+      StepSettings step = options_.step;
+      step.freeze_backbone = is_frozen;
+      for (const int batch : sizes) jobs.push_back(CardJob::training(network_.architecture(), size, batch, step));
     }
     return jobs;
   }
@@ -104,12 +103,12 @@ class Fitting {
     throw CardFault(unexplained_nan(device_, "the loss or its gradient"));
   }
 
-  bool freezes_now() const { return recipe_.freeze_backbone || state_.epoch() < recipe_.freeze_epochs; }
+  bool freezes_now() const { return options_.step.freeze_backbone || state_.epoch() < options_.freeze_epochs; }
 
   bool stops_early() const {
     const int best = state_.best_epoch();
-    return recipe_.early_stopping > 0 && best > 0 &&
-           state_.epoch() - std::max(best, recipe_.freeze_epochs) >= recipe_.early_stopping;
+    return options_.early_stopping > 0 && best > 0 &&
+           state_.epoch() - std::max(best, options_.freeze_epochs) >= options_.early_stopping;
   }
 
   // Thawing the backbone changes what the optimizer holds, so each phase has its own.
@@ -117,27 +116,35 @@ class Fitting {
     backbone_frozen_ = freezes_now();
     network_.backbone().freeze(backbone_frozen_);
     step_.emplace(
-        network_, recipe_,
-        [this] {
-          return Batch{loader_.images(), loader_.labels()};
-        },
-        class_weights_ ? class_weights_.to(device_) : Tensor(), data_.ranks);
-    if (recipe_.average > 0) average_.emplace(step_->optimizer(), recipe_.average);
+        network_,
+        TrainingStep::Parts{.optimizer = make_optimizer(options_.step.optimizer, network_),
+                            .loss = make_loss(options_.step, class_weights_ ? class_weights_.to(device_) : Tensor()),
+                            .staged =
+                                [this] {
+                                  return Batch{loader_.images(), loader_.targets()};
+                                },
+                            .batch_size = options_.loader.batch_size,
+                            .replicas = &replicas_});
+    if (options_.average > 0) average_.emplace(step_->optimizer(), options_.average);
   }
 
   int64_t update_number() const {
-    return int64_t{state_.epoch()} * updates_an_epoch_ + state_.batch / recipe_.accumulate;
+    return int64_t{state_.epoch()} * updates_an_epoch_ + state_.batch / options_.accumulate;
   }
 
   double learning_rate() const {
-    if (recipe_.schedule == "cosine") {
-      const int64_t total = int64_t{epochs_} * updates_an_epoch_;
-      return WarmupCosine{recipe_.lr, recipe_.min_lr, std::llround(recipe_.warmup * static_cast<double>(total)), total}
-          .rate(update_number());
+    const auto [kind, warmup, floor, patience, factor] = options_.schedule;
+    const double peak = options_.step.optimizer.rate;
+    const int64_t total = int64_t{options_.epochs} * updates_an_epoch_;
+    switch (kind) {
+      case ScheduleKind::constant: return peak;
+      case ScheduleKind::cosine:
+        return WarmupCosine{peak, floor, std::llround(warmup * static_cast<double>(total)), total}.rate(
+            update_number());
+      case ScheduleKind::plateau: break;
     }
-    if (recipe_.schedule == "constant") return recipe_.lr;
-    ReduceOnPlateau plateau{recipe_.lr, recipe_.plateau_factor, recipe_.min_lr, recipe_.plateau_patience};
-    for (const EpochRecord& epoch : state_.history)
+    ReduceOnPlateau plateau{peak, factor, floor, patience};
+    for (const metrics::Epoch& epoch : state_.history)
       plateau.observe(data_.validation.empty() ? epoch.train_loss : epoch.validation_loss);
     return plateau.rate;
   }
@@ -148,7 +155,7 @@ class Fitting {
     constexpr int kPlainMeanBatches = 10;
     const float momentum = 1.F / static_cast<float>(std::min(batch + 1, kPlainMeanBatches));
     if (std::exchange(momentum_, momentum) != momentum) device_momentum_.upload(&momentum);
-    device_.seed(Random(recipe_.seed).fork(state_.epoch()).fork(batch).bits());
+    device_.seed(Random(options_.loader.seed).fork(state_.epoch()).fork(batch).bits());
     loader_.stage(state_.epoch(), batch);
   }
 
@@ -156,7 +163,7 @@ class Fitting {
     network_.train();
     const int batches = loader_.batch_count();
     while (state_.batch < batches) {
-      const int first = state_.batch, end = std::min(first + recipe_.accumulate, batches);
+      const int first = state_.batch, end = std::min(first + options_.accumulate, batches);
       int images = 0;
       for (int batch = first; batch < end; ++batch) images += loader_.batch_size(batch);
       step_->optimizer().set_learning_rate(static_cast<float>(learning_rate()));
@@ -170,7 +177,7 @@ class Fitting {
 
       const int64_t an_epoch = loader_.example_count();
       monitor_.progress({"training", "images"}, state_.epoch() * an_epoch + an_epoch * end / batches,
-                        epochs_ * an_epoch);
+                        options_.epochs * an_epoch);
       save_if_due();
     }
     step_->settle(state_.tally);
@@ -188,10 +195,10 @@ class Fitting {
     }
   }
 
-  void validate(EpochRecord& record) {
+  void validate(metrics::Epoch& record) {
     const Tensor logits = replicas_.logits(inference_, data_.cache, data_.validation, model_.preprocessing);
     const std::vector<int> labels = labels_of(data_.validation);
-    record.validation_loss = loss_for(recipe_, logits, Tensor::labels(labels), class_weights_).item();
+    record.validation_loss = make_loss(options_.step, class_weights_)(logits, Tensor::labels(labels)).item();
     const Tensor answers = margins_ ? logits + margins_ : logits;
     record.validation_accuracy =
         static_cast<double>(count_correct(answers.data(), network_.architecture().classes, labels)) /
@@ -200,8 +207,9 @@ class Fitting {
 
   void finish_epoch() {
     const auto count = static_cast<double>(state_.tally.count);
-    EpochRecord record{{state_.tally.loss / count, static_cast<double>(state_.tally.correct) / count},
-                       step_->optimizer().learning_rate()};
+    metrics::Epoch record{.train_loss = state_.tally.loss / count,
+                          .train_accuracy = static_cast<double>(state_.tally.correct) / count,
+                          .learning_rate = step_->optimizer().learning_rate()};
     replicas_.require_same(step_->optimizer().weights());
     if (average_) {
       latest_.take();
@@ -212,12 +220,12 @@ class Fitting {
     state_.history.push_back(record);
     state_.batch = 0;
     state_.tally = {};
-    if (chosen_epoch(state_, recipe_) == state_.epoch()) best_.take();
+    if (chosen_epoch(state_, options_.keep) == state_.epoch()) best_.take();
     if (average_) latest_.restore();
 
-    std::string line =
-        fmt::format("epoch {:>{}}/{}  loss {:.4f}  accuracy {:5.1f}%", state_.epoch(), std::to_string(epochs_).size(),
-                    epochs_, record.train_loss, 100 * record.train_accuracy);
+    std::string line = fmt::format("epoch {:>{}}/{}  loss {:.4f}  accuracy {:5.1f}%", state_.epoch(),
+                                   std::to_string(options_.epochs).size(), options_.epochs, record.train_loss,
+                                   100 * record.train_accuracy);
     if (!data_.validation.empty()) {
       line += fmt::format("  validation loss {:.4f}  accuracy {:5.1f}%{}", record.validation_loss,
                           100 * record.validation_accuracy, state_.best_epoch() == state_.epoch() ? "  best" : "");
@@ -229,27 +237,27 @@ class Fitting {
     step_->settle(state_.tally);
     state_.seconds += since_saving_.restart();
     const NamedTensors statistics = replicas_.gather_statistics();
-    if (!data_.ranks.is_first()) return;
+    if (!replicas_.is_first()) return;
     save_checkpoint({state_, network_.state(), best_.state(), step_->optimizer().state(),
                      average_ ? NamedTensors{{"weights", average_->values()}} : NamedTensors(), statistics},
                     checkpoint_);
   }
 
   void save_if_due() {
-    const Ranks& ranks = data_.ranks;
-    const bool stopping = ranks.any(monitor_.stop_requested());
-    if (!checkpoint_.empty() && ranks.any(stopping || since_saving_.seconds() >= recipe_.checkpoint_seconds)) save();
+    const bool stopping = replicas_.any(monitor_.stop_requested());
+    if (!checkpoint_.empty() && replicas_.any(stopping || since_saving_.seconds() >= options_.checkpoint_seconds))
+      save();
     if (!stopping) return;
-    ranks.wait_for_all();  // for the checkpoint
+    replicas_.wait_for_all();  // for the checkpoint
     throw Interrupted(fmt::format("stopped in epoch {} of {}. Run the same command with --resume to go on",
-                                  state_.epoch() + 1, epochs_));
+                                  state_.epoch() + 1, options_.epochs));
   }
 
   void resume() {
     Checkpoint saved = load_checkpoint(checkpoint_);
     state_ = saved.state;
-    if (state_.batch < 1 || state_.batch > loader_.batch_count() || state_.epoch() >= epochs_ ||
-        state_.ranks != data_.ranks.size()) {
+    if (state_.batch < 1 || state_.batch > loader_.batch_count() || state_.epoch() >= options_.epochs ||
+        state_.ranks != replicas_.count()) {
       throw Error(checkpoint_.string() + " does not belong to this run");
     }
     if (!saved.best.empty()) {
@@ -268,20 +276,20 @@ class Fitting {
   Model& model_;
   Classifier& network_;
   const FitData& data_;
-  const Recipe& recipe_;
+  const FitOptions& options_;
   Monitor& monitor_;
   std::filesystem::path checkpoint_;
   Device device_;
   Loader loader_;
   InferenceStep inference_;
-  int epochs_, updates_an_epoch_;
+  int updates_an_epoch_;
   std::vector<BatchNorm*> norms_ = network_.find_all<BatchNorm>();
   Replicas replicas_{network_, data_.ranks};
   Tensor class_weights_, margins_;
   float momentum_ = 0;
   Tensor device_momentum_ = Tensor::zeros({}, device_);
 
-  FitState state_{.ranks = data_.ranks.size()};
+  FitState state_{.ranks = replicas_.count()};
   Snapshot best_{network_}, latest_{network_};
   bool backbone_frozen_ = false;
   std::optional<TrainingStep> step_;
@@ -291,17 +299,16 @@ class Fitting {
 
 }  // namespace
 
-int chosen_epoch(const FitState& state, const Recipe& recipe) {
-  return recipe.keep == "best" && state.best_epoch() > 0 ? state.best_epoch() : state.epoch();
+int chosen_epoch(const FitState& state, KeptEpoch keep) {
+  return keep == KeptEpoch::best && state.best_epoch() > 0 ? state.best_epoch() : state.epoch();
 }
 
-FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor,
+FitState fit(Model& model, const FitData& data, const FitOptions& options, Monitor& monitor,
              const std::filesystem::path& checkpoint) {
-  validate(recipe);
   try {
-    return Fitting(model, data, recipe, monitor, checkpoint).run();
+    return Fitting(model, data, options, monitor, checkpoint).run();
   } catch (const OutOfMemory&) {
-    throw OutOfMemory(batch_advice(*model.network, model.preprocessing.size, recipe.batch_size));
+    throw OutOfMemory(batch_advice(*model.network, model.preprocessing.size, options.loader.batch_size));
   }
 }
 

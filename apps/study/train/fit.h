@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "effnet/apps/study/monitor.h"
-#include "effnet/apps/study/recipe/recipe.h"
 #include "effnet/apps/study/train/fit_state.h"
 #include "effnet/data/loader.h"
 #include "effnet/models/model.h"
+#include "effnet/optim/ranks.h"
 
 namespace effnet {
 
@@ -19,10 +19,10 @@ struct FitData {
 
 // Moves the model to the cache's device, and leaves it with the weights of chosen_epoch(). With a `checkpoint` file it
 // goes on from there if the file exists, and writes it from time to time. A card must first pass trust_card().
-FitState fit(Model& model, const FitData& data, const Recipe& recipe, Monitor& monitor,
+FitState fit(Model& model, const FitData& data, const FitOptions& options, Monitor& monitor,
              const std::filesystem::path& checkpoint = {});
 
 // From 1.
-int chosen_epoch(const FitState& state, const Recipe& recipe);
+int chosen_epoch(const FitState& state, KeptEpoch keep);
 
 }  // namespace effnet

@@ -31,7 +31,7 @@ int FitState::best_epoch() const {
 std::string to_json_text(const FitState& state) {
   nlohmann::json json{{"batch", state.batch},       {"loss", state.tally.loss}, {"correct", state.tally.correct},
                       {"count", state.tally.count}, {"seconds", state.seconds}, {"history", nlohmann::json::array()}};
-  for (const EpochRecord& epoch : state.history) {
+  for (const metrics::Epoch& epoch : state.history) {
     nlohmann::json& row = json["history"].emplace_back();
     for (const auto& [name, field] : kEpochFields) row[name] = epoch.*field;  // NaN becomes null
   }
@@ -47,7 +47,7 @@ FitState parse_fit_state(const std::string& text) {
                    .seconds = json.at("seconds"),
                    .ranks = json.value("ranks", 1)};
     for (const nlohmann::json& row : json.at("history")) {
-      EpochRecord& epoch = state.history.emplace_back();
+      metrics::Epoch& epoch = state.history.emplace_back();
       for (const auto& [name, field] : kEpochFields)
         epoch.*field = row.at(name).is_null() ? metrics::undefined : row.at(name).get<double>();
     }

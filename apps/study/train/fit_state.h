@@ -7,27 +7,23 @@
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/report/trial.h"
+#include "effnet/apps/study/metrics/epoch.h"
 #include "effnet/apps/study/train/training_step.h"
 
 namespace effnet {
 
-struct EpochRecord : report::Epoch {
-  double learning_rate = 0;  // at its end
-};
-
 // As files name them.
-constexpr std::array<std::pair<const char*, double EpochRecord::*>, 5> kEpochFields{
-    {{"train_loss", &EpochRecord::train_loss},
-     {"train_accuracy", &EpochRecord::train_accuracy},
-     {"validation_loss", &EpochRecord::validation_loss},
-     {"validation_accuracy", &EpochRecord::validation_accuracy},
-     {"learning_rate", &EpochRecord::learning_rate}}};
+constexpr std::array<std::pair<const char*, double metrics::Epoch::*>, 5> kEpochFields{
+    {{"train_loss", &metrics::Epoch::train_loss},
+     {"train_accuracy", &metrics::Epoch::train_accuracy},
+     {"validation_loss", &metrics::Epoch::validation_loss},
+     {"validation_accuracy", &metrics::Epoch::validation_accuracy},
+     {"learning_rate", &metrics::Epoch::learning_rate}}};
 
 struct FitState {
-  std::vector<EpochRecord> history;  // of the finished epochs
-  int batch = 0;                     // the next one, in the epoch after those
-  Tally tally;                       // of that epoch so far
+  std::vector<metrics::Epoch> history;  // of the finished epochs
+  int batch = 0;                        // the next one, in the epoch after those
+  Tally tally;                          // of that epoch so far
   double seconds = 0;
   int ranks = 1;  // that share each batch
 

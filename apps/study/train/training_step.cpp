@@ -6,8 +6,9 @@
 #include <array>
 #include <cmath>
 
-#include "effnet/apps/study/recipe/settings.h"
+#include "effnet/apps/study/cluster/replicas.h"
 #include "effnet/layers/modules/batch_part.h"
+#include "effnet/layers/ops/loss.h"
 
 namespace effnet {
 namespace {
@@ -17,26 +18,50 @@ constexpr int kStepsBetweenReads = 50;
 
 }  // namespace
 
-TrainingStep::TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged,
-                           Tensor class_weights, const Ranks& ranks)
+std::unique_ptr<Optimizer> make_optimizer(const OptimizerSettings& settings, const Module& network) {
+  const auto [kind, rate, momentum, nesterov, decay, clip] = settings;
+  const std::vector<Tensor> parameters = network.parameters();
+  const AdamOptions adam{.learning_rate = rate, .weight_decay = decay, .max_gradient_norm = clip};
+  RmsProp::Options rmsprop{
+      .learning_rate = rate, .momentum = momentum, .weight_decay = decay, .max_gradient_norm = clip};
+  switch (kind) {
+    case OptimizerKind::adamw: return std::make_unique<AdamW>(parameters, adam);
+    case OptimizerKind::adam: return std::make_unique<Adam>(parameters, adam);
+    case OptimizerKind::sgd:
+      return std::make_unique<Sgd>(parameters, Sgd::Options{rate, momentum, nesterov, decay, clip});
+    case OptimizerKind::rmsprop: break;
+    case OptimizerKind::rmsprop_tf:  // as EfficientNet was trained
+      rmsprop.variant = RmsProp::Variant::tensorflow;
+      rmsprop.alpha = 0.9;
+      rmsprop.epsilon = 1e-3;
+  }
+  return std::make_unique<RmsProp>(parameters, rmsprop);
+}
+
+LossFunction make_loss(const StepSettings& settings, const Tensor& class_weights) {
+  return
+      [kind = settings.loss, options = LossOptions{settings.smoothing, class_weights}](
+          const Tensor& logits, const Targets& targets) { return classification_loss(kind, logits, targets, options); };
+}
+
+TrainingStep::TrainingStep(Classifier& network, Parts parts)
     : network_(network),
-      recipe_(recipe),
-      staged_(std::move(staged)),
-      class_weights_(std::move(class_weights)),
-      optimizer_(optimizer_for(recipe, network)),
-      ranks_(ranks),
-      graphs_(optimizer_->weights().device(), [ranks](bool condition) { return ranks.any(condition); }) {
-  const Device device = optimizer_->weights().device();
-  if (ranks.size() > 1) sum_.emplace(*optimizer_, network.parameters(), open_exchange(device, ranks));
+      parts_(std::move(parts)),
+      sum_(parts_.replicas != nullptr ? parts_.replicas->gradient_sum(optimizer()) : nullptr),
+      graphs_(optimizer().weights().device(),
+              [this](bool condition) { return sum_ ? parts_.replicas->any(condition) : condition; }) {
+  const Device device = optimizer().weights().device();
   device_share_ = Tensor::zeros({}, device);
   // At the smallest batch sizes, the loader adds an image that would be left alone to another batch.
-  outcome_ = Tensor::zeros({1 + (int64_t{recipe.batch_size} + 1) * network.architecture().classes}, device);
+  outcome_ = Tensor::zeros({1 + (int64_t{parts_.batch_size} + 1) * network.architecture().classes}, device);
   log_ = Tensor::zeros({device.is_host() ? 1 : kStepsBetweenReads, outcome_.size()}, device);
 }
 
+TrainingStep::~TrainingStep() = default;
+
 void TrainingStep::add_gradients(bool ends_update) {
-  const Batch batch = staged_();
-  const Tensor logits = network_(batch.images), loss = loss_for(recipe_, logits, batch.labels, class_weights_);
+  const Batch batch = parts_.staged();
+  const Tensor logits = network_(batch.images), loss = parts_.loss(logits, batch.targets);
   outcome_.alias({}).copy_from(loss);
   outcome_.alias(logits.shape(), 1).copy_from(logits);
   if (sum_ && ends_update) return sum_->backward(loss, device_share_);
@@ -44,11 +69,11 @@ void TrainingStep::add_gradients(bool ends_update) {
 }
 
 void TrainingStep::compute(bool has_images, const BatchRole& role) {
-  if (role.first) optimizer_->zero_grad();
+  if (role.first) optimizer().zero_grad();
   if (has_images) add_gradients(role.last);
   if (!role.last) return;
   if (sum_) sum_->finish();
-  optimizer_->step();
+  optimizer().step();
 }
 
 void TrainingStep::run(const std::vector<int>& labels, const BatchRole& role, Tally& tally) {
@@ -71,17 +96,24 @@ void TrainingStep::settle(Tally& tally) {
   for (const auto& [labels, worth] : logged_) {
     std::array sums{outcome[0] * worth, static_cast<double>(count_correct(outcome + 1, classes, labels)),
                     static_cast<double>(labels.size())};
-    ranks_.sum(sums);
+    if (sum_) parts_.replicas->sum(sums);
     tally.loss += sums[0];
     tally.correct += static_cast<int64_t>(sums[1]);
     tally.count += static_cast<int64_t>(sums[2]);
     outcome += outcome_.size();
   }
   logged_.clear();
-  if (std::isfinite(tally.loss) && optimizer_->status().refused_steps == 0) return;
+  if (std::isfinite(tally.loss) && optimizer().status().refused_steps == 0) return;
   throw Diverged(
       std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
       " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
+}
+
+TrainingStep::Parts fixed_batch(const StepSettings& settings, const Module& network, const Tensor& images,
+                                const std::vector<int>& labels) {
+  return {make_optimizer(settings.optimizer, network), make_loss(settings),
+          [batch = Batch{images, Tensor::labels(labels, images.device())}] { return batch; },
+          static_cast<int>(labels.size())};
 }
 
 int64_t count_correct(const float* logits, int classes, const std::vector<int>& labels) {

@@ -7,17 +7,26 @@
 #include <optional>
 #include <vector>
 
-#include "effnet/apps/study/recipe/recipe.h"
+#include "effnet/apps/study/train/options.h"
 #include "effnet/models/classifier.h"
-#include "effnet/optim/gradient_sum.h"
 #include "effnet/optim/optimizer.h"
 #include "effnet/tensor/graph.h"
 
 namespace effnet {
 
+class GradientSum;
+class Replicas;
+
 struct Batch {
-  Tensor images, labels;
+  Tensor images;
+  Targets targets;
 };
+
+using LossFunction = std::function<Tensor(const Tensor& logits, const Targets& targets)>;
+
+// Over the parameters that are not frozen.
+std::unique_ptr<Optimizer> make_optimizer(const OptimizerSettings& settings, const Module& network);
+LossFunction make_loss(const StepSettings& settings, const Tensor& class_weights = {});
 
 // Sums over images.
 struct Tally {
@@ -40,17 +49,22 @@ struct BatchRole {
 
 class TrainingStep {
  public:
-  // `staged` is part of the step: it may launch kernels, and must read the same tensors each time.
-  // Several ranks make one step together, so all make the same calls.
-  TrainingStep(Classifier& network, const Recipe& recipe, std::function<Batch()> staged, Tensor class_weights = {},
-               const Ranks& ranks = {});
+  struct Parts {
+    std::unique_ptr<Optimizer> optimizer;
+    LossFunction loss;
+    std::function<Batch()> staged;  // part of the step: it may launch kernels, and must read the same tensors each time
+    int batch_size;
+    const Replicas* replicas = nullptr;  // that make each step together, and so all make the same calls
+  };
+  TrainingStep(Classifier& network, Parts parts);
+  ~TrainingStep();
 
   // `labels` are the staged batch's, on the host. The outcome goes to `tally` when it is next read from the device.
   void run(const std::vector<int>& labels, const BatchRole& role, Tally& tally);
   // Waits for the device, and brings `tally` up to date. Throws Diverged if a loss or gradient was not finite.
   void settle(Tally& tally);
 
-  Optimizer& optimizer() { return *optimizer_; }
+  Optimizer& optimizer() { return *parts_.optimizer; }
 
  private:
   struct Logged {
@@ -62,12 +76,8 @@ class TrainingStep {
   void compute(bool has_images, const BatchRole& role);
 
   Classifier& network_;
-  Recipe recipe_;
-  std::function<Batch()> staged_;
-  Tensor class_weights_;
-  std::unique_ptr<Optimizer> optimizer_;
-  Ranks ranks_;
-  std::optional<GradientSum> sum_;  // with several ranks. It outlives the graphs that capture it
+  Parts parts_;
+  std::unique_ptr<GradientSum> sum_;  // with several replicas. It outlives the graphs that capture it
   StepGraphs graphs_;
   float share_ = 0;  // of the latest batch in its update
   Tensor device_share_;
@@ -75,6 +85,10 @@ class TrainingStep {
   Tensor log_;                  // one outcome for each step that has not been settled
   std::vector<Logged> logged_;  // their labels
 };
+
+// For a step that always trains on the same images, as in a check or a benchmark.
+TrainingStep::Parts fixed_batch(const StepSettings& settings, const Module& network, const Tensor& images,
+                                const std::vector<int>& labels);
 
 // Of logits[labels.size()][classes].
 int64_t count_correct(const float* logits, int classes, const std::vector<int>& labels);

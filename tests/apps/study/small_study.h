@@ -26,8 +26,8 @@ class SmallStudy {
     Model model = model_for(recipe, set.classes, monitor);
     initial = model.network->state();
     const ImageCache cache(set, model.preprocessing, {device});
-    state = fit(model, {cache, examples_of(set, set.indices(Split::train)), examples_of(set, set.indices(Split::test))},
-                recipe, monitor, checkpoint);
+    const FitData data{cache, examples_of(set, set.indices(Split::train)), examples_of(set, set.indices(Split::test))};
+    state = fit(model, data, fit_options(recipe, data, model.preprocessing), monitor, checkpoint);
     return model;
   }
 

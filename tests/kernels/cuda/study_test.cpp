@@ -1,6 +1,7 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
 #include "effnet/apps/study/card/card_check.h"
 #include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/kernels/cuda/card.h"
 #include "effnet/tests/support/tensors.h"
@@ -59,7 +60,7 @@ TEST_CASE("the card passes its check") {
   const auto card = test_card();
   if (!card) return;
   const Architecture network{.backbone = "efficientnet_b0", .width = 0.1, .depth = 0.1, .size = 64, .classes = 2};
-  CHECK(check_card(*card, CardJob::training(network, 64, 4, {}, false)).problem() == "");
+  CHECK(check_card(*card, CardJob::training(network, 64, 4, step_settings({}))).problem() == "");
   CHECK(check_card(*card, CardJob::inference(CardJob::Kind::logits, network, 64, 3)).problem() == "");
 }
 

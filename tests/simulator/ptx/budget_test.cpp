@@ -48,22 +48,22 @@ struct StepBudget {
   const char* recipe;
   int batch;
   size_t launches, cublas_calls;
-  double pytorch_mib;  // its peak on an H100, under torch.compile in one graph
+  size_t most_mib;
 };
 
-TEST_CASE("a training step keeps to its launches and to its share of PyTorch's memory, and then only replays") {
-  for (const StepBudget& budget : {StepBudget{"", 256, 358, 0, 7122},
-                                   {"", 32, 359, 0, 1060},
-                                   {"b3-balanced", 32, 574, 6, 1930},
-                                   {"b4-tenfold", 16, 749, 0, 1446}}) {
+TEST_CASE("a training step keeps to its launches and its memory, and then only replays") {
+  for (const StepBudget& budget : {StepBudget{"", 256, 358, 0, 4600},
+                                   {"", 32, 359, 0, 685},
+                                   {"b3-balanced", 32, 574, 6, 1250},
+                                   {"b4-tenfold", 16, 749, 0, 935}}) {
     INFO(std::string(budget.recipe), " at batch ", budget.batch);
     const PlannedH100 card;
     Recipe recipe = *budget.recipe != 0 ? load_recipe(budget.recipe) : Recipe();
     recipe.batch_size = budget.batch;
     const Model model = card.model(recipe);
     const std::vector<int> labels(budget.batch);
-    const Batch batch{Tensor::empty({budget.batch, 224, 224, 3}, card.device), Tensor::labels(labels, card.device)};
-    TrainingStep step(*model.network, recipe, [batch] { return Batch{batch.images, batch.labels}; });
+    const Tensor images = Tensor::empty({budget.batch, 224, 224, 3}, card.device);
+    TrainingStep step(*model.network, fixed_batch(step_settings(recipe), *model.network, images, labels));
     Tally tally;
     const auto run = [&] { step.run(labels, {budget.batch}, tally); };
 
@@ -77,7 +77,7 @@ TEST_CASE("a training step keeps to its launches and to its share of PyTorch's m
     CHECK(captured.host_waits + replayed.host_waits == 0);
     CHECK(replayed.launches == 1);  // which logs the loss
     const size_t peak = card.device.memory().peak + card.device.backend().scratch_bytes();
-    CHECK(static_cast<double>(peak) / (1 << 20) < 0.65 * budget.pytorch_mib);
+    CHECK((peak >> 20) <= budget.most_mib);
   }
 }
 

@@ -1,5 +1,6 @@
 // The code that calls cuDNN and NCCL, against their stand-ins.
 #include "effnet/apps/study/card/card_check.h"
+#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/kernels/exchange.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tensor/tensor.h"
@@ -18,7 +19,7 @@ TEST_CASE("ResNet and Inception train and infer through cuDNN") {
     card.set_mode({.graphs = trains, .overlaps = false});
     const size_t before = simulator::counts().cudnn_calls;
     CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, network, size, 1)).problem() == "");
-    if (trains) CHECK(check_card(card, CardJob::training(network, size, 2, {}, false)).problem() == "");
+    if (trains) CHECK(check_card(card, CardJob::training(network, size, 2, step_settings({}))).problem() == "");
     CHECK(simulator::counts().cudnn_calls > before + 10);
   }
 }

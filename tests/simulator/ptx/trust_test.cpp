@@ -5,6 +5,7 @@
 #include "effnet/apps/study/card/card_trust.h"
 #include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
 
@@ -33,7 +34,7 @@ Architecture tiny_network() {
           .classes = 2};
 }
 
-CardJob tiny_training(int batch = 4) { return CardJob::training(tiny_network(), 64, batch, {}, false); }
+CardJob tiny_training(int batch = 4) { return CardJob::training(tiny_network(), 64, batch, step_settings({})); }
 CardJob tiny_inference() { return CardJob::inference(CardJob::Kind::logits, tiny_network(), 64, 3); }
 
 // The flags of the mode in which the card is trusted, or "cpu".
@@ -133,10 +134,11 @@ TEST_CASE("rounding fails no check, whatever the batch, the head and what is fro
                     .window = 1,
                     .hidden = std::vector(i % 2, 6),
                     .batch_norm = i % 4 == 3};
-    const Recipe recipe{.freeze_statistics = i % 5 == 4, .optimizer = i % 2 == 0 ? "adamw" : "sgd"};
+    const Recipe recipe{
+        .freeze_backbone = i % 6 == 5, .freeze_statistics = i % 5 == 4, .optimizer = i % 2 == 0 ? "adamw" : "sgd"};
     const int batch = std::array{1, 2, 3, 17, 6, 16}[i / 2];
     CAPTURE(i);
-    CHECK(check_card(card, CardJob::training(network, network.size, batch, recipe, i % 6 == 5)).problem() == "");
+    CHECK(check_card(card, CardJob::training(network, network.size, batch, step_settings(recipe))).problem() == "");
     CHECK(check_card(card, CardJob::inference(CardJob::Kind::features, network, network.size, batch)).problem() == "");
   }
 }
@@ -144,7 +146,7 @@ TEST_CASE("rounding fails no check, whatever the batch, the head and what is fro
 TEST_CASE("B0 passes at its real size, on an H100's 132 multiprocessors") {
   const Device card = Device::cuda(simulator::add_card(simulator::kH100));
   const Architecture b0{.backbone = "efficientnet_b0", .size = 224, .classes = 3};
-  CHECK(check_card(card, CardJob::training(b0, 224, 32, {}, false)).problem() == "");
+  CHECK(check_card(card, CardJob::training(b0, 224, 32, step_settings({}))).problem() == "");
   CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, b0, 224, 32)).problem() == "");
 }
 

@@ -1,8 +1,8 @@
-#include "effnet/apps/study/train/replicas.h"
+#include "effnet/apps/study/cluster/replicas.h"
 
 #include <fmt/core.h>
 
-#include "effnet/apps/study/run/run_folder.h"
+#include "effnet/apps/study/card/card_trust.h"
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/modules/batch_norm.h"
 
@@ -26,10 +26,20 @@ std::vector<float> gather_floats(const Ranks& ranks, const std::vector<float>& v
 
 }  // namespace
 
-Replicas::Replicas(Classifier& network, const Ranks& ranks) : ranks_(ranks), classes_(network.architecture().classes) {
+Replicas::Replicas(Classifier& network, const Ranks& ranks) : network_(network), ranks_(ranks) {
   for (const BatchNorm* norm : network.find_all<BatchNorm>()) {
     statistics_.insert(statistics_.end(), {norm->running_mean(), norm->running_variance()});
   }
+}
+
+std::unique_ptr<GradientSum> Replicas::gradient_sum(Optimizer& optimizer) const {
+  if (ranks_.size() == 1) return nullptr;
+  return std::make_unique<GradientSum>(optimizer, network_.parameters(),
+                                       open_exchange(optimizer.weights().device(), ranks_));
+}
+
+void Replicas::trust_cards(Device device, std::span<const CardJob> jobs, Monitor& monitor) const {
+  trust_card(device, jobs, monitor, [this](const std::string& mine) { return ranks_.gather(mine); });
 }
 
 std::vector<float> Replicas::statistics() const {
@@ -98,7 +108,7 @@ Tensor Replicas::logits(InferenceStep& inference, const ImageCache& cache, const
   const std::vector<Example> mine = share_of(examples);
   const std::vector<float> values =
       mine.empty() ? std::vector<float>() : inference.logits(cache, mine, preprocessing).values();
-  return Tensor::from({std::ssize(examples), classes_}, gather_floats(ranks_, values));
+  return Tensor::from({std::ssize(examples), network_.architecture().classes}, gather_floats(ranks_, values));
 }
 
 // A loss is a mean in which each image counts by its class's weight (kernels/formulas/loss.h).
@@ -112,15 +122,13 @@ PartOfBatch staged_part(const Loader& loader, const Tensor& class_weights) {
   return {loader.first_row(), whole, whole * (weight_of(loader.examples()) / weight_of(loader.whole_batch()))};
 }
 
-int ranks_of_trial(const std::filesystem::path& folder, const Ranks& ranks) {
-  const std::filesystem::path finished = folder / run_files::kFit, checkpoint = folder / run_files::kCheckpoint;
-  if (std::filesystem::exists(finished)) return parse_fit_state(read_file(finished)).ranks;
+void require_same_ranks(const std::filesystem::path& checkpoint, const Ranks& ranks) {
   const int before = std::filesystem::exists(checkpoint) ? checkpoint_state(checkpoint).ranks : ranks.size();
-  if (before == ranks.size()) return before;
+  if (before == ranks.size()) return;
   throw Error(fmt::format(
       "cannot resume {} with another number of ranks, which would change its batches: it was {} and is now {}. "
       "Undo the change, or choose another --out",
-      (folder / "").parent_path().string(), before, ranks.size()));
+      checkpoint.parent_path().string(), before, ranks.size()));
 }
 
 }  // namespace effnet

@@ -1,12 +1,13 @@
-// The sets of a run's trials. Everything that can be wrong with them shows here, before any training.
+#include "effnet/apps/study/run/prepared_data.h"
+
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 
+#include "effnet/apps/study/cluster/shared_decoding.h"
 #include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/report/audit.h"
 #include "effnet/apps/study/run/sources.h"
-#include "effnet/apps/study/run/trial_runner.h"
 #include "effnet/data/dataset/digest.h"
 #include "effnet/data/dataset/text.h"
 #include "effnet/kernels/platform/system.h"
@@ -14,7 +15,7 @@
 namespace effnet {
 
 // The split.csv at the top of a run with folds or seeds is only one of them. To repeat the run, each takes its own.
-std::filesystem::path TrialRunner::source_for(const TrialPlan& plan) const {
+std::filesystem::path PreparedData::source_for(const TrialPlan& plan) const {
   const RunPlan& run = folder_.plan();
   const std::optional<Recipe> origin = recipe_of_split(data_path_);
   const bool repeats = origin && run.version > 1 && protocol_of(run) != Protocol::sweep &&
@@ -24,14 +25,12 @@ std::filesystem::path TrialRunner::source_for(const TrialPlan& plan) const {
   return repeats && std::filesystem::exists(own) ? own : data_path_;
 }
 
-void TrialRunner::read_data(const TrialPlan& plan) {
+void PreparedData::read(const TrialPlan& plan) {
   const Recipe& recipe = plan.recipe;
   const std::filesystem::path source = source_for(plan), digest = folder_.path() / plan.folder / run_files::kDigest;
-  std::string settings = source;
-  for (const RecipeKey& key : recipe_keys())
-    settings += key.group == KeyGroup::data ? "\n" + key.toml_value(recipe) : "";
-  if (data_ && settings == data_settings_) return;
-  data_settings_ = settings;
+  const ReadWith wanted{source, dataset_options(recipe), recipe.skip_unreadable};
+  if (data_ && wanted == read_with_) return;
+  read_with_ = wanted;
   extractor_.reset();
 
   // One --map serves both sets, so each may lack some of its classes.
@@ -42,7 +41,7 @@ void TrialRunner::read_data(const TrialPlan& plan) {
   if (has_external) read_external(recipe);
 }
 
-void TrialRunner::read_external(const Recipe& recipe) {
+void PreparedData::read_external(const Recipe& recipe) {
   Recipe own = without_foreign_columns(recipe, external_source_.path);
   own.image_root.clear();
   for (const auto& [name, text] : external_source_.keys) recipe_key(name).set(own, text);
@@ -55,13 +54,21 @@ void TrialRunner::read_external(const Recipe& recipe) {
   }
 }
 
-void TrialRunner::decode(const Preprocessing& preprocessing, const Recipe& recipe, const Machine& machine) {
-  const CacheOptions options = cache_options(recipe, machine.device(), monitor_, machine.ranks());
+std::shared_ptr<FeatureExtractor> PreparedData::extractor_for(const Recipe& recipe, Device device) {
+  const ExtractedWith wanted{feature_keys(recipe), describe_with_mode(device)};
+  if (!extractor_ || wanted != extracted_with_) extractor_ = FeatureExtractor::for_recipe(recipe, device, monitor_);
+  extracted_with_ = wanted;
+  return extractor_;
+}
+
+void PreparedData::decode(const Preprocessing& preprocessing, const Recipe& recipe, const Machine& machine) {
+  CacheOptions options = cache_options(recipe, machine.device(), monitor_);
+  options.shared = decoding_between(machine.ranks());
   data_->decode(preprocessing, options);
   if (external_) external_->decode(preprocessing, options);
 }
 
-Partition TrialRunner::partition_for(const TrialPlan& plan) {
+Partition PreparedData::partition_for(const TrialPlan& plan) {
   const SplitOptions options = split_options(plan.recipe);
   const bool deals_folds = plan.fold >= 0 && source_for(plan) == data_path_;
   if (deals_folds && folds_.empty()) folds_ = split_into_folds(data_->set(), plan.recipe.folds, options);
@@ -70,7 +77,7 @@ Partition TrialRunner::partition_for(const TrialPlan& plan) {
   return partition;
 }
 
-void TrialRunner::check_can_be_scored(const TrialPlan& plan, const Partition& partition) const {
+void PreparedData::check_can_be_scored(const TrialPlan& plan, const Partition& partition) const {
   const Dataset& set = data_->set();
   if (plan.recipe.sensitivity > 0 &&
       set.class_counts(partition.validation)[find_class(set.classes, plan.recipe.positive)] == 0) {
@@ -91,30 +98,30 @@ void TrialRunner::check_can_be_scored(const TrialPlan& plan, const Partition& pa
       static_cast<double>(bytes) / (1 << 30)));
 }
 
-void TrialRunner::warn(const std::string& warning) {
-  if (!warning.empty() && std::ranges::count(context_.warnings, warning) == 0)
-    monitor_.note(context_.warnings.emplace_back(warning));
+void PreparedData::warn(const std::string& warning) {
+  if (!warning.empty() && std::ranges::count(context.warnings, warning) == 0)
+    monitor_.note(context.warnings.emplace_back(warning));
 }
 
-void TrialRunner::describe_data(const Partition& partition) {
+void PreparedData::describe(const Partition& partition) {
+  if (std::exchange(is_described, true)) return;
   const Dataset& set = data_->set();
   if (external_) record_external();
   for (const std::optional<LabelledImages>* images : {&data_, &external_}) {
     if (!*images) continue;
-    for (const std::string& note : (*images)->tell(monitor_)) context_.notes.push_back(note);
-    unreadable_.insert(unreadable_.end(), (*images)->set().unreadable.begin(), (*images)->set().unreadable.end());
+    for (const std::string& note : (*images)->tell(monitor_)) context.notes.push_back(note);
+    unreadable.insert(unreadable.end(), (*images)->set().unreadable.begin(), (*images)->set().unreadable.end());
   }
-  for (const std::string& note : partition.notes) monitor_.note(context_.notes.emplace_back(note) + ".");
-  report::add_audit(context_, set, audit_dataset(set));
-  for (const std::string& warning : context_.warnings) monitor_.note(warning);
+  for (const std::string& note : partition.notes) monitor_.note(context.notes.emplace_back(note) + ".");
+  report::add_audit(context, set, audit_dataset(set));
+  for (const std::string& warning : context.warnings) monitor_.note(warning);
   if (set.patient_count() > 0) return;
   warn(
       "No patient is known. If a patient has several images, they may be on both sides of a split, and the figures "
-      "then "
-      "flatter the model. Name the patients in a column of a table, or with --patient-pattern.");
+      "then flatter the model. Name the patients in a column of a table, or with --patient-pattern.");
 }
 
-void TrialRunner::record_external() {
+void PreparedData::record_external() {
   const std::filesystem::path digest = folder_.path() / run_files::kExternalDigest;
   if (std::filesystem::exists(digest) && !external_results(folder_.path()).is_null()) {
     if (const auto change = dataset_change(read_file(digest), external_->set())) {
@@ -128,7 +135,7 @@ void TrialRunner::record_external() {
   folder_.write(run_files::kExternalDigest, dataset_digest(external_->set()));
 }
 
-void TrialRunner::record_inputs(const TrialPlan& plan, Recipe resolved, const Partition& partition) {
+void PreparedData::record_inputs(const TrialPlan& plan, Recipe resolved, const Partition& partition) {
   const std::filesystem::path digest = plan.folder / run_files::kDigest;
   if (!std::filesystem::exists(folder_.path() / digest)) {
     folder_.write(digest, dataset_digest(data_->set()));
@@ -137,7 +144,7 @@ void TrialRunner::record_inputs(const TrialPlan& plan, Recipe resolved, const Pa
                             folder_.path().string(), *change));
   }
   resolved.folds = 0;  // with the split beside it, a fold's recipe gives that one model
-  if (!is_fitted(plan)) folder_.write(plan.folder / run_files::kRecipe, to_toml(resolved));
+  if (!plan.is_fitted(folder_)) folder_.write(plan.folder / run_files::kRecipe, to_toml(resolved));
   folder_.write(plan.folder / run_files::kSplit, manifest_of(data_->set(), partition));
 }
 

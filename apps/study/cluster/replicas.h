@@ -8,6 +8,7 @@
 
 #include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/train/fit_state.h"
+#include "effnet/optim/gradient_sum.h"
 
 namespace effnet {
 
@@ -15,6 +16,17 @@ namespace effnet {
 class Replicas {
  public:
   Replicas(Classifier& network, const Ranks& ranks);
+
+  int count() const { return ranks_.size(); }
+  bool is_first() const { return ranks_.is_first(); }  // which writes the files
+  bool any(bool condition) const { return ranks_.any(condition); }
+  void sum(std::span<double> values) const { ranks_.sum(values); }
+  void wait_for_all() const { ranks_.wait_for_all(); }
+
+  // Null for a single copy.
+  std::unique_ptr<GradientSum> gradient_sum(Optimizer& optimizer) const;
+  // As trust_card(), for the cards of all copies.
+  void trust_cards(Device device, std::span<const CardJob> jobs, Monitor& monitor) const;
 
   // Gives every copy the mean of the statistics, weighted by the `images` that each has seen.
   void average_statistics(int images);
@@ -35,16 +47,15 @@ class Replicas {
   std::vector<float> statistics() const;
   void set_statistics(const float* values);
 
+  Classifier& network_;
   Ranks ranks_;
-  int classes_;
   std::vector<Tensor> statistics_;
 };
 
 // Of the batch that is staged. `class_weights` are on the CPU, or not there.
 PartOfBatch staged_part(const Loader& loader, const Tensor& class_weights);
 
-// The number of ranks whose batches make the model in this trial's folder: of its finished fit, or else of `ranks`.
-// Throws if it holds a checkpoint of another number.
-int ranks_of_trial(const std::filesystem::path& folder, const Ranks& ranks);
+// Throws if there is this checkpoint, and another number of ranks wrote it.
+void require_same_ranks(const std::filesystem::path& checkpoint, const Ranks& ranks);
 
 }  // namespace effnet

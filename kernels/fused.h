@@ -4,12 +4,13 @@
 //   X -expand-> E -norm, SiLU, depthwise-> D -norm, SiLU, gate, project-> O -norm, keep, + X-> Y
 //
 // Backward mirrors it. Whoever writes the gradient of a normalised value settles that norm's backward constants, and
-// whoever reads it forms the gradient of the raw value, p g + r x + t, while loading (see formulas/batch_norm.h).
+// whoever reads it forms the gradient of the raw value while loading (see formulas/batch_norm.h).
 //
-//   dY -output-> dO -project-> G -depthwise-> G1 -expand-> dX
+//   dY -output-> dO -project-> G -depthwise-> dz(E) -expand-> dX
 //
-// Below, z(E) is scale E + shift with E's norm. Views have the back end's activation_type(), except the stem's E.
-// Gradients of parameters are added to, and may be null when a parameter is frozen.
+// z(E) is E normalised: scale E + shift with E's norm. Its gradient dz(E) is `normed_e_grad` in the code.
+// Views have the back end's activation_type(), except the stem's E. Gradients of parameters are added to, and may be
+// null when a parameter is frozen.
 #pragma once
 
 #include "effnet/kernels/formulas/batch_norm.h"
@@ -41,45 +42,71 @@ struct PointwiseShape {
   int64_t rows() const { return int64_t{samples} * pixels; }
 };
 
-// Forward: E = image convolved with weight[out_channels][3][3][3], at stride 2. E has the back end's stem_type().
-// Backward: weight.grad from dE = p G1 + r E + t. The image gets no gradient.
-struct StemPass {
+// E = image convolved with weight[out_channels][3][3][3], at stride 2. E has the back end's stem_type().
+struct StemForward {
   Window window;
   const float* image;
   Weight weight;
   View e;
   Norm e_norm;
-  ConstView g1;  // backward
 };
 
-// Forward: E = X weight^T, with weight[wide][narrow].
-// Backward: with dE = p G1 + r E + t, weight.grad += dE^T X and dX = dE weight + skipped.
-struct ExpandPass {
+// dE = scale dz(E) + via_variance E + via_mean gives weight.grad. The image gets no gradient.
+struct StemBackward {
+  Window window;
+  const float* image;
+  Weight weight;
+  ConstView e;
+  Norm e_norm;
+  ConstView normed_e_grad;
+};
+
+// E = X weight^T, with weight[wide][narrow].
+struct ExpandForward {
   PointwiseShape shape;
   ConstView x;
   Weight weight;
   View e;
   Norm e_norm;
-  ConstView g1, skipped;  // backward; `skipped`, the gradient that bypassed the block, may be null
-  View x_grad;            // backward; may be null
-  View spent_g1;          // backward: G1 again if the pass may overwrite it, or null
 };
 
-// Forward: D = A convolved with weight[k][k][channels], where A = SiLU(z(E)).
-// Backward: dD = p (gate G + spread SiLU'(z(D))) + r D + t gives weight.grad and dA, and G1 = dA SiLU'(z(E)).
-// A block that does not expand has no e_norm. Then A = E, which is its input, and G1 = dA.
-// A back end with 16-bit activations also takes a pass with neither norm, which is the bare convolution, for comparing
-// with other libraries. Then dD = G, and backward reads no D, gate or spread.
-struct DepthwisePass {
+// With dE as in the stem, weight.grad += dE^T X and dX = dE weight + skipped.
+struct ExpandBackward {
+  PointwiseShape shape;
+  ConstView x;
+  Weight weight;
+  ConstView e;
+  Norm e_norm;
+  ConstView normed_e_grad;
+  ConstView skipped;     // the gradient that bypassed the block; may be null
+  View x_grad;           // may be null
+  View room_for_e_grad;  // normed_e_grad again if the pass may overwrite it with dE, or null
+};
+
+// D = A convolved with weight[k][k][channels], where A = SiLU(z(E)). A block that does not expand has no e_norm, and
+// then A = E, which is its input. A back end with 16-bit activations also takes a pass with neither norm, which is the
+// bare convolution, for comparing with other libraries.
+struct DepthwiseForward {
   Window window;
   ConstView e;
   Norm e_norm;
   Weight weight;
   View d;
   Norm d_norm;
-  ConstView g;                 // backward
-  const float *gate, *spread;  // backward: [samples][channels]
-  View g1;                     // backward
+};
+
+// dD = scale (gate G + squeeze_grad SiLU'(z(D))) + via_variance D + via_mean gives weight.grad and dA.
+// Then dz(E) = dA SiLU'(z(E)), or just dA without e_norm. In the bare convolution dD = G.
+struct DepthwiseBackward {
+  Window window;
+  ConstView e;
+  Norm e_norm;
+  Weight weight;
+  ConstView d;
+  Norm d_norm;
+  ConstView g;
+  const float *gate, *squeeze_grad;  // [samples][channels]
+  View normed_e_grad;
 };
 
 // Squeeze-excite: its weights, and what its forward pass leaves for the others. See formulas/excite.h.
@@ -92,11 +119,9 @@ struct Excite {
   float* gate = nullptr;         // [samples][channels]
 };
 
-// Squeeze: pooled = the mean of SiLU(z(D)) over pixels, then hidden and gate.
-// Forward: O = (SiLU(z(D)) gate) weight^T, with weight[narrow][wide].
-// Backward: with dA = dO weight, G = dA SiLU'(z(D)). Also weight.grad, the whole backward pass of squeeze-excite, which
-// leaves `spread`, and the backward constants of d_norm.
-struct ProjectPass {
+// Two passes take these. Squeeze: pooled = the mean of SiLU(z(D)) over pixels, then hidden and gate.
+// Project: O = (SiLU(z(D)) gate) weight^T, with weight[narrow][wide].
+struct ProjectForward {
   PointwiseShape shape;
   ConstView d;
   Norm d_norm;
@@ -104,33 +129,56 @@ struct ProjectPass {
   Weight weight;
   View o;
   Norm o_norm;
-  ConstView o_grad;  // backward
-  View g;            // backward
-  float* spread;     // backward: [samples][wide]
 };
 
-// Forward: Y = keep z(O) + X.
-// Backward: settles o_norm for g = keep dY, then dO = p g + r O + t.
-struct OutputPass {
+// With dA = dO weight, G = dA SiLU'(z(D)). Also weight.grad, the whole backward pass of squeeze-excite, which leaves
+// squeeze_grad, and the backward constants of d_norm.
+struct ProjectBackward {
+  PointwiseShape shape;
+  ConstView d;
+  Norm d_norm;
+  Excite excite;
+  Weight weight;
+  ConstView o_grad;
+  View g;
+  float* squeeze_grad;  // [samples][wide]
+};
+
+// Y = keep z(O) + X
+struct OutputForward {
   Extent extent;
   ConstView o;
   Norm o_norm;
   const float* keep;  // stochastic depth's factor, [samples]; null for 1
   ConstView x;        // null without a skip
   View y;
-  ConstView y_grad;  // backward
-  View o_grad;       // backward
 };
 
-// The end of the network, after an expand pass. Forward: pooled = the mean of SiLU(z(E)) over pixels.
-// Backward: G1 = pooled_grad SiLU'(z(E)) / pixels.
-struct HeadPoolPass {
+// Settles o_norm for g = keep dY. Then dO = scale g + via_variance O + via_mean.
+struct OutputBackward {
+  Extent extent;
+  ConstView o;
+  Norm o_norm;
+  const float* keep;
+  ConstView y_grad;
+  View o_grad;
+};
+
+// The end of the network, after an expand pass: pooled = the mean of SiLU(z(E)) over pixels.
+struct HeadPoolForward {
   Extent extent;
   ConstView e;
   Norm e_norm;
-  float* pooled;             // [samples][channels]
-  const float* pooled_grad;  // backward
-  View g1;                   // backward
+  float* pooled;  // [samples][channels]
+};
+
+// dz(E) = pooled_grad SiLU'(z(E)) / pixels
+struct HeadPoolBackward {
+  Extent extent;
+  ConstView e;
+  Norm e_norm;
+  const float* pooled_grad;
+  View normed_e_grad;
 };
 
 class FusedKernels {
@@ -145,20 +193,20 @@ class FusedKernels {
   virtual bool accepts_block(const BlockShape& block) const = 0;
   virtual bool accepts_head(const PointwiseShape& head) const = 0;
 
-  virtual void stem_forward(const StemPass& pass) = 0;
-  virtual void expand_forward(const ExpandPass& pass) = 0;
-  virtual void depthwise_forward(const DepthwisePass& pass) = 0;
-  virtual void squeeze_forward(const ProjectPass& pass) = 0;
-  virtual void project_forward(const ProjectPass& pass) = 0;
-  virtual void output_forward(const OutputPass& pass) = 0;
-  virtual void head_pool_forward(const HeadPoolPass& pass) = 0;
+  virtual void stem_forward(const StemForward& pass) = 0;
+  virtual void expand_forward(const ExpandForward& pass) = 0;
+  virtual void depthwise_forward(const DepthwiseForward& pass) = 0;
+  virtual void squeeze_forward(const ProjectForward& pass) = 0;
+  virtual void project_forward(const ProjectForward& pass) = 0;
+  virtual void output_forward(const OutputForward& pass) = 0;
+  virtual void head_pool_forward(const HeadPoolForward& pass) = 0;
 
-  virtual void head_pool_backward(const HeadPoolPass& pass) = 0;
-  virtual void output_backward(const OutputPass& pass) = 0;
-  virtual void project_backward(const ProjectPass& pass) = 0;
-  virtual void depthwise_backward(const DepthwisePass& pass) = 0;
-  virtual void expand_backward(const ExpandPass& pass) = 0;
-  virtual void stem_backward(const StemPass& pass) = 0;
+  virtual void head_pool_backward(const HeadPoolBackward& pass) = 0;
+  virtual void output_backward(const OutputBackward& pass) = 0;
+  virtual void project_backward(const ProjectBackward& pass) = 0;
+  virtual void depthwise_backward(const DepthwiseBackward& pass) = 0;
+  virtual void expand_backward(const ExpandBackward& pass) = 0;
+  virtual void stem_backward(const StemBackward& pass) = 0;
 
   // A backward pass may leave the last additions to its parameters' gradients to a side stream, which then reads
   // nothing but the back end's own scratch memory. Calls made after this one see those gradients complete.

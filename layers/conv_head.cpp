@@ -42,13 +42,13 @@ Tensor ConvHead::pooled_fused(kernels::FusedKernels& kernels, const Tensor& inpu
       {.extent = extent, .e = raw.e.view(), .e_norm = raw.norm.settled(), .pooled = pooled.mutable_data()});
 
   return record("ConvHead", pooled, node_inputs(x, {this}), [=, &kernels](const Tensor& grad) mutable {
-    Tensor g1 = Tensor::empty(raw.e.shape(), x.device(), x.dtype());
+    Tensor normed_e_grad = Tensor::empty(raw.e.shape(), x.device(), x.dtype());
     kernels.head_pool_backward({.extent = extent,
                                 .e = raw.e.view(),
                                 .e_norm = raw.norm.backward(),
                                 .pooled_grad = grad.data(),
-                                .g1 = g1.mutable_view()});
-    return Gradients{expand->backward(g1, {})};
+                                .normed_e_grad = normed_e_grad.mutable_view()});
+    return Gradients{expand->backward(normed_e_grad, {})};
   });
 }
 

@@ -43,10 +43,10 @@ Tensor Stem::forward_through(MBConv& block, const Tensor& input) {
 
   return record("Stem and MBConv", rest->forward(raw, {}), node_inputs(images, {this, &block}),
                 [=](const Tensor& grad) mutable {
-                  const Tensor g1 = rest->backward(grad);
+                  const Tensor normed_e_grad = rest->backward(grad);
                   if (weight.requires_grad()) {
                     kernels->stem_backward({window, images.data(), fused_weight(weight, Direction::backward),
-                                            raw.e.mutable_view(), raw.norm.settled(), g1.view()});
+                                            raw.e.view(), raw.norm.settled(), normed_e_grad.view()});
                   }
                   return Gradients{};
                 });

@@ -206,49 +206,52 @@ class TimedFusedKernels final : public FusedKernels {
   bool accepts_block(const BlockShape& block) const override { return inner_.accepts_block(block); }
   bool accepts_head(const PointwiseShape& head) const override { return inner_.accepts_head(head); }
 
-  void stem_forward(const StemPass& p) override { EFFNET_TIMED(stem_forward(p), work_of(p)); }
-  void stem_backward(const StemPass& p) override { EFFNET_TIMED(stem_backward(p), work_of(p)); }
-  void expand_forward(const ExpandPass& p) override { EFFNET_TIMED(expand_forward(p), work_of(p)); }
-  void expand_backward(const ExpandPass& p) override { EFFNET_TIMED(expand_backward(p), work_of(p) * 2); }
-  void depthwise_forward(const DepthwisePass& p) override { EFFNET_TIMED(depthwise_forward(p), work_of(p)); }
-  void depthwise_backward(const DepthwisePass& p) override {
-    Work work = work_of(p) * 2;
+  void stem_forward(const StemForward& p) override { EFFNET_TIMED(stem_forward(p), stem_work(p.window, p.e, 1)); }
+  void stem_backward(const StemBackward& p) override { EFFNET_TIMED(stem_backward(p), stem_work(p.window, p.e, 2)); }
+  void expand_forward(const ExpandForward& p) override { EFFNET_TIMED(expand_forward(p), work_of(p.shape, p.x)); }
+  void expand_backward(const ExpandBackward& p) override {
+    EFFNET_TIMED(expand_backward(p), work_of(p.shape, p.x) * 2);
+  }
+  void depthwise_forward(const DepthwiseForward& p) override {
+    EFFNET_TIMED(depthwise_forward(p), work_of(p.window, p.e));
+  }
+  void depthwise_backward(const DepthwiseBackward& p) override {
+    Work work = work_of(p.window, p.e) * 2;
     if (!p.d) work.bytes -= bytes(p.g, p.window.output().size());
     EFFNET_TIMED(depthwise_backward(p), work);
   }
-  void squeeze_forward(const ProjectPass& p) override { EFFNET_TIMED(squeeze_forward(p), {bytes(p.d, wide(p.shape))}); }
-  void project_forward(const ProjectPass& p) override {
+  void squeeze_forward(const ProjectForward& p) override {
+    EFFNET_TIMED(squeeze_forward(p), {bytes(p.d, wide(p.shape))});
+  }
+  void project_forward(const ProjectForward& p) override {
     EFFNET_TIMED(project_forward(p), {bytes(p.d, wide(p.shape) + narrow(p.shape)), pointwise_flops(p.shape)});
   }
-  void project_backward(const ProjectPass& p) override {
+  void project_backward(const ProjectBackward& p) override {
     EFFNET_TIMED(project_backward(p), {bytes(p.d, 2 * wide(p.shape) + narrow(p.shape)), 2 * pointwise_flops(p.shape)});
   }
-  void output_forward(const OutputPass& p) override {
+  void output_forward(const OutputForward& p) override {
     EFFNET_TIMED(output_forward(p), {(p.x ? 3 : 2) * bytes(p.o, p.extent.size())});
   }
-  void output_backward(const OutputPass& p) override {
+  void output_backward(const OutputBackward& p) override {
     EFFNET_TIMED(output_backward(p), {3 * bytes(p.o, p.extent.size())});
   }
-  void head_pool_forward(const HeadPoolPass& p) override {
+  void head_pool_forward(const HeadPoolForward& p) override {
     EFFNET_TIMED(head_pool_forward(p), {bytes(p.e, p.extent.size())});
   }
-  void head_pool_backward(const HeadPoolPass& p) override {
+  void head_pool_backward(const HeadPoolBackward& p) override {
     EFFNET_TIMED(head_pool_backward(p), {2 * bytes(p.e, p.extent.size())});
   }
   void finish_gradients() override { inner_.finish_gradients(); }
 
  private:
   // Forward. Backward, each tensor's gradient moves as well, and there are two products.
-  static Work work_of(const ExpandPass& p) {
-    return {bytes(p.x, narrow(p.shape) + wide(p.shape)), pointwise_flops(p.shape)};
+  static Work work_of(const PointwiseShape& shape, ConstView x) {
+    return {bytes(x, narrow(shape) + wide(shape)), pointwise_flops(shape)};
   }
-  static Work work_of(const DepthwisePass& p) {
-    return {bytes(p.e, both_sides(p.window)), 0, depthwise_flops(p.window)};
-  }
-  // Either way: the image has no gradient.
-  static Work work_of(const StemPass& p) {
-    const Window& w = p.window;
-    return {floats(w.input().size()) + (p.g1 ? 2 : 1) * bytes(p.e, w.output().size()), 0, convolution_flops(w)};
+  static Work work_of(const Window& w, ConstView e) { return {bytes(e, both_sides(w)), 0, depthwise_flops(w)}; }
+  // The image has no gradient, so backward has one product too.
+  static Work stem_work(const Window& w, ConstView e, int wide_tensors) {
+    return {floats(w.input().size()) + wide_tensors * bytes(e, w.output().size()), 0, convolution_flops(w)};
   }
 
   CallLog& log_;

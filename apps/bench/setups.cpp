@@ -29,17 +29,17 @@ void compute_e(Operands& operands, void (kernels::FusedKernels::*forward)(const 
 }
 
 // Without the projection. The squeeze pass writes what the others read.
-kernels::ProjectPass excite_pass(Operands& operands, const kernels::BlockShape& block, Direction direction, DType type,
-                                 bool squeezes) {
+template <class Pass>
+Pass excite_pass(Operands& operands, const kernels::BlockShape& block, DType type, bool squeezes) {
   const kernels::Extent wide = block.depthwise.output();
-  const bool backward = direction == Direction::backward;
+  const bool backward = std::is_same_v<Pass, kernels::ProjectBackward>;
   const auto per_sample = [&](int count, Range range) {
     const int64_t size = int64_t{wide.samples} * count;
     return squeezes ? operands.output(size).as<float>() : operands.floats(size, range);
   };
   return {.shape = {wide.samples, wide.pixels, block.out_channels, wide.channels},
           .d = operands.input(wide.size(), type),
-          .d_norm = operands.norm(wide.channels, as_reader(direction)),
+          .d_norm = operands.norm(wide.channels, backward ? NormUse::settles_gradient : NormUse::reads),
           .excite = {block.squeezed, operands.weight(block.squeezed, wide.channels, type, backward),
                      operands.weight(block.squeezed, 1, type, backward),
                      operands.weight(wide.channels, block.squeezed, type, backward),
@@ -63,14 +63,14 @@ Setup stem_setup(const kernels::Window& window, Direction direction, DType type,
   return [=](Operands& operands) {
     const bool backward = direction == Direction::backward;
     const int64_t size = window.output().size();
-    kernels::StemPass pass{window, operands.floats(window.input().size()),
-                           operands.weight(window.out_channels, window.taps() * window.channels, type, backward),
-                           written(operands, size, stem_type, direction),
-                           operands.norm(window.out_channels, as_writer(direction))};
+    const kernels::StemForward pass{
+        window, operands.floats(window.input().size()),
+        operands.weight(window.out_channels, window.taps() * window.channels, type, backward),
+        written(operands, size, stem_type, direction), operands.norm(window.out_channels, as_writer(direction))};
     if (!backward) return call_of(operands, &kernels::FusedKernels::stem_forward, pass);
     compute_e(operands, &kernels::FusedKernels::stem_forward, pass);
-    pass.g1 = operands.input(size, type);
-    return call_of(operands, &kernels::FusedKernels::stem_backward, pass);
+    return call_of(operands, &kernels::FusedKernels::stem_backward,
+                   {window, pass.image, pass.weight, pass.e, pass.e_norm, operands.input(size, type)});
   };
 }
 
@@ -78,15 +78,14 @@ Setup expand_setup(const kernels::PointwiseShape& shape, bool has_skip, Directio
   return [=](Operands& operands) {
     const bool backward = direction == Direction::backward;
     const int64_t narrow = shape.rows() * shape.narrow, wide = shape.rows() * shape.wide;
-    kernels::ExpandPass pass{shape, operands.input(narrow, type),
-                             operands.weight(shape.wide, shape.narrow, type, backward),
-                             written(operands, wide, type, direction), operands.norm(shape.wide, as_writer(direction))};
+    const kernels::ExpandForward pass{
+        shape, operands.input(narrow, type), operands.weight(shape.wide, shape.narrow, type, backward),
+        written(operands, wide, type, direction), operands.norm(shape.wide, as_writer(direction))};
     if (!backward) return call_of(operands, &kernels::FusedKernels::expand_forward, pass);
     compute_e(operands, &kernels::FusedKernels::expand_forward, pass);
-    pass.g1 = operands.input(wide, type);
-    if (has_skip) pass.skipped = operands.input(narrow, type);
-    pass.x_grad = operands.output(narrow, type);
-    return call_of(operands, &kernels::FusedKernels::expand_backward, pass);
+    return call_of(operands, &kernels::FusedKernels::expand_backward,
+                   {shape, pass.x, pass.weight, pass.e, pass.e_norm, operands.input(wide, type),
+                    has_skip ? operands.input(narrow, type) : kernels::View(), operands.output(narrow, type)});
   };
 }
 
@@ -95,18 +94,18 @@ Setup depthwise_setup(const kernels::Window& window, bool activates, Direction d
   return [=](Operands& operands) {
     const bool backward = direction == Direction::backward;
     const int channels = window.channels;
-    kernels::DepthwisePass pass{window,
-                                operands.input(window.input().size(), input_type),
-                                activates ? operands.norm(channels, as_reader(direction)) : kernels::Norm(),
-                                operands.weight(channels, window.taps(), type, backward),
-                                written(operands, window.output().size(), type, direction),
-                                operands.norm(channels, as_writer(direction))};
+    const kernels::DepthwiseForward pass{window,
+                                         operands.input(window.input().size(), input_type),
+                                         activates ? operands.norm(channels, as_reader(direction)) : kernels::Norm(),
+                                         operands.weight(channels, window.taps(), type, backward),
+                                         written(operands, window.output().size(), type, direction),
+                                         operands.norm(channels, as_writer(direction))};
     if (!backward) return call_of(operands, &kernels::FusedKernels::depthwise_forward, pass);
-    pass.g = operands.input(window.output().size(), type);
-    pass.gate = operands.floats(int64_t{window.batch} * channels, {0, 1});
-    pass.spread = operands.floats(int64_t{window.batch} * channels, kSmall);
-    pass.g1 = operands.output(window.input().size(), type);
-    return call_of(operands, &kernels::FusedKernels::depthwise_backward, pass);
+    const int64_t gates = int64_t{window.batch} * channels;
+    return call_of(
+        operands, &kernels::FusedKernels::depthwise_backward,
+        {window, pass.e, pass.e_norm, pass.weight, pass.d, pass.d_norm, operands.input(window.output().size(), type),
+         operands.floats(gates, {0, 1}), operands.floats(gates, kSmall), operands.output(window.input().size(), type)});
   };
 }
 
@@ -114,20 +113,22 @@ Setup bare_depthwise_setup(const kernels::Window& window, Direction direction, D
   return [=](Operands& operands) -> Call {
     const bool backward = direction == Direction::backward;
     const Device device = operands.device();
-    kernels::DepthwisePass pass{.window = window,
-                                .e = operands.input(window.input().size(), type),
-                                .weight = operands.weight(window.channels, window.taps(), type, backward)};
+    const kernels::ConstView x = operands.input(window.input().size(), type);
+    const kernels::Weight weight = operands.weight(window.channels, window.taps(), type, backward);
     if (!backward) {
-      pass.d = operands.output(window.output().size(), type);
+      const kernels::DepthwiseForward pass{
+          .window = window, .e = x, .weight = weight, .d = operands.output(window.output().size(), type)};
       if (!device.is_host()) return call_of(operands, &kernels::FusedKernels::depthwise_forward, pass);
-      return [=] { device.kernels().depthwise({window, pass.e.as<float>(), pass.weight.value, pass.d.as<float>()}); };
+      return [=] { device.kernels().depthwise({window, x.as<float>(), weight.value, pass.d.as<float>()}); };
     }
-    pass.g = operands.input(window.output().size(), type);
-    pass.g1 = operands.output(window.input().size(), type);
+    const kernels::ConstView y_grad = operands.input(window.output().size(), type);
+    const kernels::View x_grad = operands.output(window.input().size(), type);
+    const kernels::DepthwiseBackward pass{
+        .window = window, .e = x, .weight = weight, .g = y_grad, .normed_e_grad = x_grad};
     if (!device.is_host()) return call_of(operands, &kernels::FusedKernels::depthwise_backward, pass);
     return [=] {
       device.kernels().depthwise_backward(
-          {window, pass.e.as<float>(), pass.weight.value, pass.g.as<float>(), pass.g1.as<float>(), pass.weight.grad});
+          {window, x.as<float>(), weight.value, y_grad.as<float>(), x_grad.as<float>(), weight.grad});
     };
   };
 }
@@ -135,22 +136,25 @@ Setup bare_depthwise_setup(const kernels::Window& window, Direction direction, D
 Setup squeeze_setup(const kernels::BlockShape& block, DType type) {
   return [=](Operands& operands) {
     return call_of(operands, &kernels::FusedKernels::squeeze_forward,
-                   excite_pass(operands, block, Direction::forward, type, true));
+                   excite_pass<kernels::ProjectForward>(operands, block, type, true));
   };
 }
 
 Setup project_setup(const kernels::BlockShape& block, Direction direction, DType type) {
   return [=](Operands& operands) {
-    const bool backward = direction == Direction::backward;
     const kernels::Extent wide = block.depthwise.output();
-    kernels::ProjectPass pass = excite_pass(operands, block, direction, type, false);
-    pass.weight = operands.weight(block.out_channels, wide.channels, type, backward);
-    pass.o = written(operands, block.output().size(), type, direction);
-    pass.o_norm = operands.norm(block.out_channels, as_writer(direction));
-    if (!backward) return call_of(operands, &kernels::FusedKernels::project_forward, pass);
+    if (direction == Direction::forward) {
+      auto pass = excite_pass<kernels::ProjectForward>(operands, block, type, false);
+      pass.weight = operands.weight(block.out_channels, wide.channels, type, false);
+      pass.o = operands.output(block.output().size(), type);
+      pass.o_norm = operands.norm(block.out_channels, NormUse::settles);
+      return call_of(operands, &kernels::FusedKernels::project_forward, pass);
+    }
+    auto pass = excite_pass<kernels::ProjectBackward>(operands, block, type, false);
+    pass.weight = operands.weight(block.out_channels, wide.channels, type, true);
     pass.o_grad = operands.input(block.output().size(), type);
     pass.g = operands.output(wide.size(), type);
-    pass.spread = operands.output(int64_t{wide.samples} * wide.channels).as<float>();
+    pass.squeeze_grad = operands.output(int64_t{wide.samples} * wide.channels).as<float>();
     return call_of(operands, &kernels::FusedKernels::project_backward, pass);
   };
 }
@@ -158,31 +162,30 @@ Setup project_setup(const kernels::BlockShape& block, Direction direction, DType
 Setup output_setup(const kernels::BlockShape& block, Direction direction, DType type) {
   return [=](Operands& operands) {
     const int64_t size = block.output().size();
-    kernels::OutputPass pass{block.output(), operands.input(size, type),
-                             operands.norm(block.out_channels, as_reader(direction))};
+    const kernels::ConstView o = operands.input(size, type);
+    const kernels::Norm norm = operands.norm(block.out_channels, as_reader(direction));
     if (direction == Direction::forward) {
-      if (block.has_skip) pass.x = operands.input(size, type);
-      pass.y = operands.output(size, type);
-      return call_of(operands, &kernels::FusedKernels::output_forward, pass);
+      const kernels::View x = block.has_skip ? operands.input(size, type) : kernels::View();
+      return call_of(operands, &kernels::FusedKernels::output_forward,
+                     {block.output(), o, norm, /*keep=*/nullptr, x, operands.output(size, type)});
     }
-    pass.y_grad = operands.input(size, type);
-    pass.o_grad = operands.output(size, type);
-    return call_of(operands, &kernels::FusedKernels::output_backward, pass);
+    return call_of(
+        operands, &kernels::FusedKernels::output_backward,
+        {block.output(), o, norm, /*keep=*/nullptr, operands.input(size, type), operands.output(size, type)});
   };
 }
 
 Setup head_pool_setup(kernels::Extent extent, Direction direction, DType type) {
   return [=](Operands& operands) {
     const int64_t pooled = int64_t{extent.samples} * extent.channels;
-    kernels::HeadPoolPass pass{extent, operands.input(extent.size(), type),
-                               operands.norm(extent.channels, as_reader(direction))};
+    const kernels::ConstView e = operands.input(extent.size(), type);
+    const kernels::Norm norm = operands.norm(extent.channels, as_reader(direction));
     if (direction == Direction::forward) {
-      pass.pooled = operands.output(pooled).as<float>();
-      return call_of(operands, &kernels::FusedKernels::head_pool_forward, pass);
+      return call_of(operands, &kernels::FusedKernels::head_pool_forward,
+                     {extent, e, norm, operands.output(pooled).as<float>()});
     }
-    pass.pooled_grad = operands.floats(pooled);
-    pass.g1 = operands.output(extent.size(), type);
-    return call_of(operands, &kernels::FusedKernels::head_pool_backward, pass);
+    return call_of(operands, &kernels::FusedKernels::head_pool_backward,
+                   {extent, e, norm, operands.floats(pooled), operands.output(extent.size(), type)});
   };
 }
 

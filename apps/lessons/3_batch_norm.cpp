@@ -23,7 +23,7 @@ int main() {
   claims.check(agree(z, by_hand), "batch norm is (x - mean) / sqrt(variance + epsilon)");
   claims.check(agree(layer(x * 100 - 7), z), "so the scale and the bias of the layer before it do not matter");
 
-  // What does not matter gets no gradient. The two terms that see to this are r and t in the fused kernels.
+  // What does not matter gets no gradient. In the kernels, the terms via_variance and via_mean see to this.
   z.backward(Tensor::normal(z.shape(), random) + 1);
   const float whole = norm(x.grad());
   claims.check(norm(sum(x.grad(), batch_and_pixels)) < 1e-3F * whole, "x's gradient would not shift a channel");

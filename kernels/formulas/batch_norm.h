@@ -2,11 +2,11 @@
 // "settle" a norm is to turn their sums over the M values of each channel into the constants below.
 //
 //   forward    z = scale x + shift,    scale = gamma / deviation,  shift = beta - mean scale
-//   backward   dx = p g + r x + t,     for g = dL/dz
+//   backward   dx = scale g + via_variance x + via_mean,    for g = dL/dz
 //              dbeta = sum g,  dgamma = sum g (x - mean) / deviation
-//              p = scale,  r = -scale dgamma / (M deviation),  t = -scale dbeta / M - r mean
 //
-// r and t carry the gradient through the batch's own mean and variance, so with stored statistics both are zero.
+// A value x reaches the loss in three ways: through its own z, through the batch's variance, and through the batch's
+// mean. Each gives one term of dx. Stored statistics do not depend on x, so with them only the first term is left.
 //
 // In published networks a channel's mean reaches 78 deviations, where sum(x^2) / M - mean^2 in fp32 is off by several
 // percent. So sums are taken about a pivot near the mean, over short fixed chunks that are then added in fp64.
@@ -34,10 +34,10 @@ struct Norm {
   EFFNET_HOST_DEVICE float current_momentum() const {
     return changing_momentum != nullptr ? *changing_momentum : momentum;
   }
-  EFFNET_HOST_DEVICE float* scale() const { return constants; }  // also p
+  EFFNET_HOST_DEVICE float* scale() const { return constants; }
   EFFNET_HOST_DEVICE float* shift() const { return constants + channels; }
-  EFFNET_HOST_DEVICE float* r() const { return constants + 2 * channels; }
-  EFFNET_HOST_DEVICE float* t() const { return constants + 3 * channels; }
+  EFFNET_HOST_DEVICE float* via_variance() const { return constants + 2 * channels; }
+  EFFNET_HOST_DEVICE float* via_mean() const { return constants + 3 * channels; }
   EFFNET_HOST_DEVICE float* mean() const { return constants + 4 * channels; }
   EFFNET_HOST_DEVICE float* inverse_deviation() const { return constants + 5 * channels; }
 };
@@ -52,10 +52,10 @@ EFFNET_HOST_DEVICE void settle_forward(const Norm& norm, int c, const Moments& m
   float mean = norm.running_mean[c], variance = norm.running_variance[c];
   if (norm.use_batch) {
     const double offset = moments.sum / moments.count;
-    const double spread = moments.sum_of_squares / moments.count - offset * offset;
+    const double batch_variance = moments.sum_of_squares / moments.count - offset * offset;
     const float running_mean = mean, running_variance = variance, momentum = norm.current_momentum();
     mean = static_cast<float>(moments.pivot + offset);
-    variance = spread < 0 ? 0 : static_cast<float>(spread);  // lets a NaN through
+    variance = batch_variance < 0 ? 0 : static_cast<float>(batch_variance);  // lets a NaN through
     const float unbias = moments.count > 1 ? static_cast<float>(moments.count / (moments.count - 1)) : 1;
     norm.running_mean[c] = (1 - momentum) * running_mean + momentum * mean;
     norm.running_variance[c] = (1 - momentum) * running_variance + momentum * variance * unbias;
@@ -78,9 +78,10 @@ EFFNET_HOST_DEVICE void settle_backward(const Norm& norm, int c, const GradientM
   if (norm.beta_grad != nullptr) norm.beta_grad[c] += static_cast<float>(beta_grad);
   if (norm.gamma_grad != nullptr) norm.gamma_grad[c] += static_cast<float>(gamma_grad);
   const double share = norm.use_batch ? scale / moments.count : 0;
-  const double r = -share * gamma_grad * inverse_deviation;
-  norm.r()[c] = static_cast<float>(r);
-  norm.t()[c] = static_cast<float>(-share * beta_grad - r * norm.mean()[c]);
+  const double via_variance = -share * gamma_grad * inverse_deviation;
+  norm.via_variance()[c] = static_cast<float>(via_variance);
+  // The mean is subtracted from x, and is also a part of the variance, sum(x^2) / M - mean^2.
+  norm.via_mean()[c] = static_cast<float>(-share * beta_grad - via_variance * norm.mean()[c]);
 }
 
 }  // namespace effnet::kernels

@@ -6,13 +6,13 @@
 //
 // z reaches the loss twice, directly and through the gate:
 //
-//   dlogit  = gate (1 - gate) sum over pixels of dA SiLU(z)
-//   dhidden = SiLU'(hidden) restore dlogit
-//   spread  = reduce^T dhidden / pixels
-//   dz      = gate G + spread SiLU'(z),    where G = dA SiLU'(z)
+//   dlogit       = gate (1 - gate) sum over pixels of dA SiLU(z)
+//   dhidden      = SiLU'(hidden) restore dlogit
+//   squeeze_grad = reduce^T dhidden / pixels,          each pixel's equal share of the gradient of `pooled`
+//   dz           = gate G + squeeze_grad SiLU'(z),     where G = dA SiLU'(z)
 //
-// D's batch norm needs sums of dz, but `spread` is known only after all of a sample's pixels have been seen. As dz is
-// linear in gate and spread, five sums for each sample and channel are enough, and D is not read again.
+// D's batch norm needs sums of dz, but squeeze_grad is known only after all of a sample's pixels have been seen. As dz
+// is linear in gate and squeeze_grad, five sums for each sample and channel are enough, and D is not read again.
 #pragma once
 
 #include "effnet/kernels/view.h"
@@ -33,13 +33,13 @@ EFFNET_HOST_DEVICE float gate_logit_grad(const ExciteSums& sums, float gate) {
 }
 
 // This sample's share of the sum of dz.
-EFFNET_HOST_DEVICE float norm_grad_sum(const ExciteSums& sums, float gate, float spread) {
-  return gate * sums.g + spread * sums.slope;
+EFFNET_HOST_DEVICE float norm_grad_sum(const ExciteSums& sums, float gate, float squeeze_grad) {
+  return gate * sums.g + squeeze_grad * sums.slope;
 }
 
 // This sample's share of the sum of dz (D - mean).
-EFFNET_HOST_DEVICE float norm_grad_centred_sum(const ExciteSums& sums, float gate, float spread) {
-  return gate * sums.g_centred + spread * sums.slope_centred;
+EFFNET_HOST_DEVICE float norm_grad_centred_sum(const ExciteSums& sums, float gate, float squeeze_grad) {
+  return gate * sums.g_centred + squeeze_grad * sums.slope_centred;
 }
 
 }  // namespace effnet::kernels

@@ -46,19 +46,19 @@ class Fused : public FusedKernels {
   bool accepts_block(const BlockShape& /*block*/) const override { return true; }
   bool accepts_head(const PointwiseShape& /*head*/) const override { return true; }
 
-  void stem_forward(const StemPass& pass) override;
-  void expand_forward(const ExpandPass& pass) override;
-  void depthwise_forward(const DepthwisePass& pass) override;
-  void squeeze_forward(const ProjectPass& pass) override;
-  void project_forward(const ProjectPass& pass) override;
-  void output_forward(const OutputPass& pass) override;
-  void head_pool_forward(const HeadPoolPass& pass) override;
-  void head_pool_backward(const HeadPoolPass& pass) override;
-  void output_backward(const OutputPass& pass) override;
-  void project_backward(const ProjectPass& pass) override;
-  void depthwise_backward(const DepthwisePass& pass) override;
-  void expand_backward(const ExpandPass& pass) override;
-  void stem_backward(const StemPass& pass) override;
+  void stem_forward(const StemForward& pass) override;
+  void expand_forward(const ExpandForward& pass) override;
+  void depthwise_forward(const DepthwiseForward& pass) override;
+  void squeeze_forward(const ProjectForward& pass) override;
+  void project_forward(const ProjectForward& pass) override;
+  void output_forward(const OutputForward& pass) override;
+  void head_pool_forward(const HeadPoolForward& pass) override;
+  void head_pool_backward(const HeadPoolBackward& pass) override;
+  void output_backward(const OutputBackward& pass) override;
+  void project_backward(const ProjectBackward& pass) override;
+  void depthwise_backward(const DepthwiseBackward& pass) override;
+  void expand_backward(const ExpandBackward& pass) override;
+  void stem_backward(const StemBackward& pass) override;
 };
 
 class Folded : public FoldedKernels {

@@ -51,8 +51,9 @@ void settle_gradient(const Norm& norm, Extent extent, const float* x, const floa
 }
 
 Values raw_gradient(const Norm& norm, Extent extent, const float* x, const float* g) {
-  return tabulate(extent,
-                  [&](int64_t i, int, int c) { return norm.scale()[c] * g[i] + (norm.r()[c] * x[i] + norm.t()[c]); });
+  return tabulate(extent, [&](int64_t i, int, int c) {
+    return norm.scale()[c] * g[i] + (norm.via_variance()[c] * x[i] + norm.via_mean()[c]);
+  });
 }
 
 void open_gate(const Excite& excite, int samples, int channels) {

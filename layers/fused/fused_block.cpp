@@ -3,18 +3,6 @@
 #include "effnet/layers/ops/strides.h"
 
 namespace effnet {
-namespace {
-
-// The norm as the pass that writes its tensor needs it, and as the pass that reads it does. Forward, the writer settles
-// the norm. Backward the roles change: the reader now writes the gradient, and settles that.
-kernels::Norm for_writer(NormUse& norm, Direction direction) {
-  return direction == Direction::forward ? norm.forward() : norm.settled();
-}
-kernels::Norm for_reader(NormUse& norm, Direction direction) {
-  return direction == Direction::forward ? norm.settled() : norm.backward();
-}
-
-}  // namespace
 
 Shape output_shape(const kernels::BlockShape& shape) {
   return {shape.depthwise.batch, shape.depthwise.out_height, shape.depthwise.out_width, shape.out_channels};
@@ -27,31 +15,31 @@ kernels::PointwiseShape pointwise_shape(const Tensor& x, const Conv2d& conv) {
 
 FusedExpand::FusedExpand(kernels::FusedKernels& kernels, Tensor x, const Conv2d& conv, const BatchNorm& norm)
     : kernels_(kernels),
+      shape_(pointwise_shape(x, conv)),
       x_(std::move(x)),
       weight_(conv.weight()),
       output_{Tensor::empty(output_shape(conv.window(x_.shape())), x_.device(), x_.dtype()), norm.begin_use()} {}
 
-kernels::ExpandPass FusedExpand::pass(Direction direction) {
-  const kernels::Extent in = extent_of(x_);
-  return {.shape = {in.samples, in.pixels, in.channels, extent_of(output_.e).channels},
-          .x = x_.view(),
-          .weight = fused_weight(weight_, direction),
-          .e = output_.e.mutable_view(),
-          .e_norm = for_writer(output_.norm, direction)};
-}
-
 RawOutput FusedExpand::forward() {
-  kernels_.expand_forward(pass(Direction::forward));
+  kernels_.expand_forward({.shape = shape_,
+                           .x = x_.view(),
+                           .weight = fused_weight(weight_, Direction::forward),
+                           .e = output_.e.mutable_view(),
+                           .e_norm = output_.norm.forward()});
   return output_;
 }
 
-Tensor FusedExpand::backward(Tensor g1, const Tensor& skipped) {
+Tensor FusedExpand::backward(Tensor normed_e_grad, const Tensor& skipped) {
   Tensor x_grad = x_.requires_grad() ? Tensor::empty(x_.shape(), x_.device(), x_.dtype()) : Tensor();
-  kernels::ExpandPass expand = pass(Direction::backward);
-  expand.g1 = expand.spent_g1 = g1.mutable_view();
-  if (skipped) expand.skipped = skipped.view();
-  if (x_grad) expand.x_grad = x_grad.mutable_view();
-  kernels_.expand_backward(expand);
+  kernels_.expand_backward({.shape = shape_,
+                            .x = x_.view(),
+                            .weight = fused_weight(weight_, Direction::backward),
+                            .e = output_.e.view(),
+                            .e_norm = output_.norm.settled(),
+                            .normed_e_grad = normed_e_grad.view(),
+                            .skipped = skipped ? skipped.view() : kernels::ConstView(),
+                            .x_grad = x_grad ? x_grad.mutable_view() : kernels::View(),
+                            .room_for_e_grad = normed_e_grad.mutable_view()});
   return x_grad;
 }
 
@@ -73,85 +61,91 @@ Tensor FusedBlock::per_sample(int count) const {
   return Tensor::empty({shape_.depthwise.batch, count}, project_weight_.device());
 }
 
-kernels::DepthwisePass FusedBlock::depthwise_pass(Direction direction) {
-  return {.window = shape_.depthwise,
-          .e = input_.e.view(),
-          .e_norm = for_reader(input_.norm, direction),
-          .weight = fused_weight(depthwise_weight_, direction),
-          .d = d_.mutable_view(),
-          .d_norm = for_writer(d_norm_, direction)};
-}
-
-kernels::ProjectPass FusedBlock::project_pass(Direction direction) {
+kernels::PointwiseShape FusedBlock::project_shape() const {
   const kernels::Extent wide = shape_.depthwise.output();
-  return {.shape = {wide.samples, wide.pixels, shape_.out_channels, wide.channels},
-          .d = d_.view(),
-          .d_norm = for_reader(d_norm_, direction),
-          .excite = {.squeezed = shape_.squeezed,
-                     .reduce = fused_weight(excite_.reduce, direction),
-                     .reduce_bias = fused_weight(excite_.reduce_bias, direction),
-                     .restore = fused_weight(excite_.restore, direction),
-                     .restore_bias = fused_weight(excite_.restore_bias, direction),
-                     .pooled = pooled_.mutable_data(),
-                     .hidden = hidden_.mutable_data(),
-                     .gate = gate_.mutable_data()},
-          .weight = fused_weight(project_weight_, direction),
-          .o = o_.mutable_view(),
-          .o_norm = for_writer(o_norm_, direction)};
+  return {wide.samples, wide.pixels, shape_.out_channels, wide.channels};
 }
 
-kernels::OutputPass FusedBlock::output_pass(Direction direction) {
-  return {.extent = shape_.output(),
-          .o = o_.view(),
-          .o_norm = for_reader(o_norm_, direction),
-          .keep = keep_ ? keep_.data() : nullptr};
+kernels::Excite FusedBlock::excite(Direction direction) {
+  return {.squeezed = shape_.squeezed,
+          .reduce = fused_weight(excite_.reduce, direction),
+          .reduce_bias = fused_weight(excite_.reduce_bias, direction),
+          .restore = fused_weight(excite_.restore, direction),
+          .restore_bias = fused_weight(excite_.restore_bias, direction),
+          .pooled = pooled_.mutable_data(),
+          .hidden = hidden_.mutable_data(),
+          .gate = gate_.mutable_data()};
 }
 
+// The pass that writes a tensor settles its norm.
 Tensor FusedBlock::forward(RawOutput input, const Tensor& skip) {
   input_ = std::move(input);
   d_ = activation(output_shape(shape_.depthwise));
-  kernels_.depthwise_forward(depthwise_pass(Direction::forward));
+  kernels_.depthwise_forward({.window = shape_.depthwise,
+                              .e = input_.e.view(),
+                              .e_norm = input_.norm.settled(),
+                              .weight = fused_weight(depthwise_weight_, Direction::forward),
+                              .d = d_.mutable_view(),
+                              .d_norm = d_norm_.forward()});
 
   pooled_ = per_sample(shape_.depthwise.channels);
   hidden_ = per_sample(shape_.squeezed);
   gate_ = per_sample(shape_.depthwise.channels);
   o_ = activation(output_shape(shape_));
-  const kernels::ProjectPass project = project_pass(Direction::forward);
+  const kernels::ProjectForward project{.shape = project_shape(),
+                                        .d = d_.view(),
+                                        .d_norm = d_norm_.settled(),
+                                        .excite = excite(Direction::forward),
+                                        .weight = fused_weight(project_weight_, Direction::forward),
+                                        .o = o_.mutable_view(),
+                                        .o_norm = o_norm_.forward()};
   kernels_.squeeze_forward(project);
   kernels_.project_forward(project);
 
   Tensor y = activation(o_.shape());
-  kernels::OutputPass output = output_pass(Direction::forward);
-  if (skip) output.x = skip.view();
-  output.y = y.mutable_view();
-  kernels_.output_forward(output);
+  kernels_.output_forward({.extent = shape_.output(),
+                           .o = o_.view(),
+                           .o_norm = o_norm_.settled(),
+                           .keep = keep_ ? keep_.data() : nullptr,
+                           .x = skip ? skip.view() : kernels::ConstView(),
+                           .y = y.mutable_view()});
   return y;
 }
 
+// Now the roles change: the pass that read a tensor writes the gradient of its normalised value, and settles that.
 Tensor FusedBlock::backward(const Tensor& y_grad) {
   Tensor o_grad = activation(o_.shape());
-  kernels::OutputPass output = output_pass(Direction::backward);
-  output.y_grad = y_grad.view();
-  output.o_grad = o_grad.mutable_view();
-  kernels_.output_backward(output);
+  kernels_.output_backward({.extent = shape_.output(),
+                            .o = o_.view(),
+                            .o_norm = o_norm_.backward(),
+                            .keep = keep_ ? keep_.data() : nullptr,
+                            .y_grad = y_grad.view(),
+                            .o_grad = o_grad.mutable_view()});
 
-  Tensor g = activation(d_.shape()), spread = per_sample(shape_.depthwise.channels);
-  kernels::ProjectPass project = project_pass(Direction::backward);
-  project.o_grad = o_grad.view();
-  project.g = g.mutable_view();
-  project.spread = spread.mutable_data();
-  kernels_.project_backward(project);
+  Tensor g = activation(d_.shape()), squeeze_grad = per_sample(shape_.depthwise.channels);
+  kernels_.project_backward({.shape = project_shape(),
+                             .d = d_.view(),
+                             .d_norm = d_norm_.backward(),
+                             .excite = excite(Direction::backward),
+                             .weight = fused_weight(project_weight_, Direction::backward),
+                             .o_grad = o_grad.view(),
+                             .g = g.mutable_view(),
+                             .squeeze_grad = squeeze_grad.mutable_data()});
   o_ = o_grad = {};
 
-  Tensor g1 = activation(input_.e.shape());
-  kernels::DepthwisePass depthwise = depthwise_pass(Direction::backward);
-  depthwise.g = g.view();
-  depthwise.gate = gate_.data();
-  depthwise.spread = spread.data();
-  depthwise.g1 = g1.mutable_view();
-  kernels_.depthwise_backward(depthwise);
+  Tensor normed_e_grad = activation(input_.e.shape());
+  kernels_.depthwise_backward({.window = shape_.depthwise,
+                               .e = input_.e.view(),
+                               .e_norm = input_.norm.backward(),
+                               .weight = fused_weight(depthwise_weight_, Direction::backward),
+                               .d = d_.view(),
+                               .d_norm = d_norm_.settled(),
+                               .g = g.view(),
+                               .gate = gate_.data(),
+                               .squeeze_grad = squeeze_grad.data(),
+                               .normed_e_grad = normed_e_grad.mutable_view()});
   d_ = {};
-  return g1;
+  return normed_e_grad;
 }
 
 }  // namespace effnet

@@ -4,7 +4,7 @@
 //   stem and first block    the stem's pass, then FusedBlock
 //   head                    FusedExpand, then the pooling pass
 //
-// Between two parts go a RawOutput and, backward, G1: the gradient of its normalised value. Neither is an ordinary
+// Between two parts go a RawOutput and, backward, the gradient of its normalised value. Neither is an ordinary
 // tensor that other ops could use, which is why the parts make one node together.
 #pragma once
 
@@ -24,13 +24,12 @@ class FusedExpand {
   FusedExpand(kernels::FusedKernels& kernels, Tensor x, const Conv2d& conv, const BatchNorm& norm);
 
   RawOutput forward();
-  // dX, with the gradient that `skipped` the block added if it is there. May overwrite g1.
-  Tensor backward(Tensor g1, const Tensor& skipped);
+  // dX, with the gradient that `skipped` the block added if it is there. May overwrite normed_e_grad.
+  Tensor backward(Tensor normed_e_grad, const Tensor& skipped);
 
  private:
-  kernels::ExpandPass pass(Direction direction);
-
   kernels::FusedKernels& kernels_;
+  kernels::PointwiseShape shape_;
   Tensor x_, weight_;
   RawOutput output_;
 };
@@ -42,15 +41,14 @@ class FusedBlock {
 
   // `skip` is added to the output if it is there.
   Tensor forward(RawOutput input, const Tensor& skip);
-  // G1
+  // The gradient of the input's normalised value.
   Tensor backward(const Tensor& y_grad);
 
  private:
   Tensor activation(Shape shape) const;
   Tensor per_sample(int count) const;
-  kernels::DepthwisePass depthwise_pass(Direction direction);
-  kernels::ProjectPass project_pass(Direction direction);
-  kernels::OutputPass output_pass(Direction direction);
+  kernels::PointwiseShape project_shape() const;
+  kernels::Excite excite(Direction direction);
 
   kernels::FusedKernels& kernels_;
   kernels::BlockShape shape_;

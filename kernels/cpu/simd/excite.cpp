@@ -48,11 +48,11 @@ void excite_sample(const Excite& excite, int64_t channels, int64_t sample, const
   });
 }
 
-void excite_backward(const ProjectPass& pass, const SampleSums& sums, Workspace& workspace) {
+void excite_backward(const ProjectBackward& pass, const SampleSums& sums, Workspace& workspace) {
   const Excite& excite = pass.excite;
   const int64_t samples = pass.shape.samples, channels = pass.shape.wide, squeezed = excite.squeezed;
   Scratch scratch(workspace);
-  const Output logit_grad = scratch.tile(samples, channels), spread{pass.spread, channels};
+  const Output logit_grad = scratch.tile(samples, channels), squeeze_grad{pass.squeeze_grad, channels};
   const Output norm_sums = scratch.tile(samples, channels), centred_norm_sums = scratch.tile(samples, channels);
   const Output activated = scratch.tile(samples, squeezed), hidden_grad = scratch.tile(samples, squeezed);
   const Input gate{excite.gate, channels}, pooled{excite.pooled, channels}, hidden{excite.hidden, squeezed};
@@ -74,13 +74,13 @@ void excite_backward(const ProjectPass& pass, const SampleSums& sums, Workspace&
       activated[n][s] = kernels::silu(hidden[n][s]);
       hidden_grad[n][s] = silu_slope(hidden[n][s]) * dot(restore[s], logit_grad[n], channels);
     }
-    std::fill_n(spread[n], channels, 0.F);
-    add_rows(reduce, {hidden_grad[n], 1}, squeezed, spread[n], channels);
+    std::fill_n(squeeze_grad[n], channels, 0.F);
+    add_rows(reduce, {hidden_grad[n], 1}, squeezed, squeeze_grad[n], channels);
     const float share = 1.F / pass.shape.pixels;
     for (int64_t c = 0; c < channels; ++c) {
-      spread[n][c] *= share;
-      norm_sums[n][c] = norm_grad_sum(sums_of(c), gate[n][c], spread[n][c]);
-      centred_norm_sums[n][c] = norm_grad_centred_sum(sums_of(c), gate[n][c], spread[n][c]);
+      squeeze_grad[n][c] *= share;
+      norm_sums[n][c] = norm_grad_sum(sums_of(c), gate[n][c], squeeze_grad[n][c]);
+      centred_norm_sums[n][c] = norm_grad_centred_sum(sums_of(c), gate[n][c], squeeze_grad[n][c]);
     }
   });
 

@@ -22,8 +22,8 @@ void excite_sample(const Excite& excite, int64_t channels, int64_t sample, const
 // The kinds of sum that the projection's backward pass takes: the fields of ExciteSums.
 enum ExciteSum { kGateGrad, kG, kGCentred, kSlope, kSlopeCentred, kExciteSums };
 
-// Adds to the gradients of squeeze-excite's parameters, writes `spread`, and settles d_norm.
-void excite_backward(const ProjectPass& pass, const SampleSums& sums, Workspace& workspace);
+// Adds to the gradients of squeeze-excite's parameters, writes `squeeze_grad`, and settles d_norm.
+void excite_backward(const ProjectBackward& pass, const SampleSums& sums, Workspace& workspace);
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,7 +1,7 @@
 // The depthwise passes of training: the sliding of depthwise.h, with the norms and SiLU on the way in and out.
 //
-//   forward    A = SiLU(z(E)) enters the ring; D leaves it, with its statistics              reads E, writes D
-//   backward   dD enters the ring; both gradients; G1 = dA SiLU'(z(E)), with its sums        reads G, D, E, writes G1
+//   forward    A = SiLU(z(E)) enters the ring; D leaves it, with its statistics        reads E, writes D
+//   backward   dD enters the ring; both gradients; dz(E) = dA SiLU'(z(E)), with sums   reads G, D, E, writes dz(E)
 #include "effnet/kernels/cpu/simd/activation.h"
 #include "effnet/kernels/cpu/simd/kernels.h"
 #include "effnet/kernels/cpu/simd/norm.h"
@@ -32,40 +32,41 @@ void write_d(const Stencil& stencil, Output all_d, const Statistics& statistics,
   });
 }
 
-// dD = p (gate G + spread SiLU'(z(D))) + r D + t
-void form_d_grad(const DepthwisePass& pass, const RingLine& line) {
+// dD = scale (gate G + squeeze_grad SiLU'(z(D))) + via_variance D + via_mean
+void form_d_grad(const DepthwiseBackward& pass, const RingLine& line) {
   const int64_t channels = pass.window.channels;
   const Input all_g = rows_of(pass.g, channels), all_d = rows_of(pass.d, channels);
-  const float *gates = pass.gate + line.sample * channels, *spreads = pass.spread + line.sample * channels;
+  const float *gates = pass.gate + line.sample * channels, *squeeze_grads = pass.squeeze_grad + line.sample * channels;
   for_each_vector<kChannelMultiple>(line.channels, [=, norm = pass.d_norm](int64_t c, auto lanes) {
     const Normalise z(norm, c, lanes);
     const RawGradient raw(norm, c, lanes);
-    const Vector gate = raw.p * lanes.load(gates + c);
-    const Vector spread = raw.p * lanes.load(spreads + c);
+    const Vector gate = raw.scale * lanes.load(gates + c);
+    const Vector squeeze_grad = raw.scale * lanes.load(squeeze_grads + c);
     const Stream g = line.stream(all_g, c, lanes), d = line.stream(all_d, c, lanes);
     const Column d_grad = line.column(c);
     for (int64_t j = 0; j < line.rows.size(); ++j) {
-      const Vector value = d[j], direct = MulAdd(gate, g[j], MulAdd(raw.r, value, raw.t));
-      d_grad.set(j, MulAdd(spread, silu_with_slope(z(value)).slope, direct));
+      const Vector value = d[j], direct = MulAdd(gate, g[j], MulAdd(raw.via_variance, value, raw.via_mean));
+      d_grad.set(j, MulAdd(squeeze_grad, silu_with_slope(z(value)).slope, direct));
     }
   });
 }
 
 // A pixel's register holds dA, and then A for the weight's gradient.
-void write_g1(const Stencil& stencil, const DepthwisePass& pass, const GradientStatistics& statistics, int64_t chunk) {
+void write_normed_e_grad(const Stencil& stencil, const DepthwiseBackward& pass, const GradientStatistics& statistics,
+                         int64_t chunk) {
   const Input all_e = rows_of(pass.e, pass.window.channels);
-  const Output all_g1 = rows_of(pass.g1, pass.window.channels);
+  const Output all_normed_e_grad = rows_of(pass.normed_e_grad, pass.window.channels);
   convolve_line_backward(stencil, [=, line = Line(stencil), norm = pass.e_norm](int64_t c, auto lanes, auto convolved) {
     const Normalise z(norm, c, lanes);
     const Vector mean = lanes.load(norm.mean() + c);
     const Stream e = line.stream(all_e, c, lanes);
-    const Stream g1 = line.stream(all_g1, c, lanes);
+    const Stream normed_e_grad = line.stream(all_normed_e_grad, c, lanes);
     ProductSums sums;
     convolved.for_each([&](int64_t j, Vector a_grad) {
       const Vector value = e[j];
       const Activated a = silu_with_slope(z(value));
       const Vector g = a_grad * a.slope;
-      g1.set(j, g);
+      normed_e_grad.set(j, g);
       sums.add(g, value - mean);
       return a.value;
     });
@@ -75,7 +76,7 @@ void write_g1(const Stencil& stencil, const DepthwisePass& pass, const GradientS
 
 }  // namespace
 
-void Fused::depthwise_forward(const DepthwisePass& pass) {
+void Fused::depthwise_forward(const DepthwiseForward& pass) {
   const Window& w = pass.window;
   const Input e = rows_of(pass.e, w.channels);
   const Output d = rows_of(pass.d, w.channels);
@@ -100,7 +101,7 @@ void Fused::depthwise_forward(const DepthwisePass& pass) {
   statistics.settle(pass.d_norm, workspace_);
 }
 
-void Fused::depthwise_backward(const DepthwisePass& pass) {
+void Fused::depthwise_backward(const DepthwiseBackward& pass) {
   const Window& w = pass.window;
   const DepthwiseTasks tasks = DepthwiseTasks::of(w, w.height);
   Scratch scratch(workspace_);
@@ -112,8 +113,8 @@ void Fused::depthwise_backward(const DepthwisePass& pass) {
     const DepthwiseTask task = tasks[index];
     const auto read = [&](const RingLine& line) { form_d_grad(pass, line); };
     const auto write = [&](const Stencil& stencil) {
-      if (pass.e_norm) return write_g1(stencil, pass, statistics, task.chunk);
-      write_line_backward(stencil, rows_of(pass.e, w.channels), rows_of(pass.g1, w.channels));
+      if (pass.e_norm) return write_normed_e_grad(stencil, pass, statistics, task.chunk);
+      write_line_backward(stencil, rows_of(pass.e, w.channels), rows_of(pass.normed_e_grad, w.channels));
     };
     slide_backward({w, filter, read, write}, pass.weight.grad != nullptr ? &weight_sums : nullptr, task, own);
   });

@@ -1,7 +1,7 @@
 // The convolutions that write E in training: the expansion, and the stem, which is an expansion of the image's patches.
 //
 //   forward    E = X weight^T, and E's statistics from each piece of it that is still in cache       writes E
-//   backward   dE = p G1 + r E + t, formed a strip at a time; dweight = dE^T X and dX = dE weight    reads G1 and E
+//   backward   dE is formed a strip at a time; dweight = dE^T X and dX = dE weight                   reads dz(E) and E
 #include "effnet/kernels/cpu/simd/kernels.h"
 #include "effnet/kernels/cpu/simd/norm.h"
 #include "effnet/kernels/cpu/simd/patches.h"
@@ -11,16 +11,17 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 // The tile starts at the first of these rows and columns.
-void form_e_grad(const Norm& norm, Input all_g1, Input all_e, Range rows, Range columns, Output tile) {
+void form_e_grad(const Norm& norm, Input all_normed_e_grad, Input all_e, Range rows, Range columns, Output tile) {
   for_each_place<kChannelMultiple>(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
-    const Vector e_grad = RawGradient(norm, c, lanes)(lanes.load(all_g1[row] + c), lanes.load(all_e[row] + c));
+    const Vector e_grad =
+        RawGradient(norm, c, lanes)(lanes.load(all_normed_e_grad[row] + c), lanes.load(all_e[row] + c));
     store(e_grad, tile[row - rows.begin] + c - columns.begin);
   });
 }
 
 }  // namespace
 
-void Fused::stem_forward(const StemPass& pass) {
+void Fused::stem_forward(const StemForward& pass) {
   const Window& w = pass.window;
   const auto gather = [&](Range rows, Output tile) { gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile); };
   Scratch scratch(workspace_);
@@ -31,24 +32,24 @@ void Fused::stem_forward(const StemPass& pass) {
                       pass.e_norm, workspace_);
 }
 
-void Fused::stem_backward(const StemPass& pass) {
+void Fused::stem_backward(const StemBackward& pass) {
   if (pass.weight.grad == nullptr) return;
   const Window& w = pass.window;
-  const Input g1 = rows_of(pass.g1, w.out_channels), e = rows_of(pass.e, w.out_channels);
+  const Input normed_e_grad = rows_of(pass.normed_e_grad, w.out_channels), e = rows_of(pass.e, w.out_channels);
   const auto gather = [&](Range rows, Output tile) { gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile); };
   const auto form = [&](const WeightGradient::Strip& strip, Lookahead& /*ahead*/) {
-    form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile);
+    form_e_grad(pass.e_norm, normed_e_grad, e, strip.rows, strip.columns, strip.tile);
   };
   multiply({.plan = GradientPlan(w.output().rows(), patch_size(w), w.out_channels),
             .narrow_prologue = gather,
             .wide_prologue = form,
-            .streams = {g1, e},
+            .streams = {normed_e_grad, e},
             .grad = pass.weight.grad,
             .transposed = true},
            workspace_);
 }
 
-void Fused::expand_forward(const ExpandPass& pass) {
+void Fused::expand_forward(const ExpandForward& pass) {
   const PointwiseShape& shape = pass.shape;
   Scratch scratch(workspace_);
   multiply_and_settle({.chunks = row_chunks(shape.rows(), shape.wide),
@@ -58,9 +59,10 @@ void Fused::expand_forward(const ExpandPass& pass) {
                       pass.e_norm, workspace_);
 }
 
-void Fused::expand_backward(const ExpandPass& pass) {
+void Fused::expand_backward(const ExpandBackward& pass) {
   const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide, all_rows = pass.shape.rows();
-  const Input g1 = rows_of(pass.g1, wide), e = rows_of(pass.e, wide), skipped = rows_of(pass.skipped, narrow);
+  const Input normed_e_grad = rows_of(pass.normed_e_grad, wide), e = rows_of(pass.e, wide),
+              skipped = rows_of(pass.skipped, narrow);
   const Output x_grad = rows_of(pass.x_grad, narrow);
   Scratch scratch(workspace_);
   const Packed weight = x_grad ? pack({pass.weight.value, narrow, 1}, wide, narrow, scratch, workspace_) : Packed{};
@@ -75,7 +77,7 @@ void Fused::expand_backward(const ExpandPass& pass) {
       if (one_pass) {
         ahead.add({x_grad, skipped}, {strip.rows.end, strip.rows.end + strip.rows.size()}, {0, narrow});
       }
-      form_e_grad(pass.e_norm, g1, e, strip.rows, strip.columns, strip.tile);
+      form_e_grad(pass.e_norm, normed_e_grad, e, strip.rows, strip.columns, strip.tile);
       if (!one_pass) return;
       multiply({.rows = strip.rows.size(),
                 .columns = {0, narrow},
@@ -88,19 +90,21 @@ void Fused::expand_backward(const ExpandPass& pass) {
     multiply({.plan = GradientPlan(all_rows, narrow, wide, /*whole_rows=*/one_pass),
               .narrow = rows_of(pass.x, narrow),
               .wide_prologue = form,
-              .streams = {g1, e},
+              .streams = {normed_e_grad, e},
               .grad = pass.weight.grad,
               .transposed = true},
              workspace_);
   }
   if (x_grad && !one_pass) {
-    const auto form = [&](Range rows, Output tile) { form_e_grad(pass.e_norm, g1, e, rows, {0, wide}, tile); };
+    const auto form = [&](Range rows, Output tile) {
+      form_e_grad(pass.e_norm, normed_e_grad, e, rows, {0, wide}, tile);
+    };
     multiply({.chunks = row_chunks(all_rows),
               .prologue = form,
               .b = weight,
               .c = x_grad,
               .addend = skipped,
-              .streams = {g1, e}},
+              .streams = {normed_e_grad, e}},
              workspace_);
   }
 }

@@ -31,7 +31,7 @@ void pool_activated(Extent extent, const Norm& norm, Input all_x, Workspace& wor
 
 }  // namespace
 
-void Fused::squeeze_forward(const ProjectPass& pass) {
+void Fused::squeeze_forward(const ProjectForward& pass) {
   const PointwiseShape& shape = pass.shape;
   pool_activated({shape.samples, shape.pixels, shape.wide}, pass.d_norm, rows_of(pass.d, shape.wide), workspace_,
                  [&](int64_t sample, const PartialSums& sums, Workspace& own) {
@@ -39,7 +39,7 @@ void Fused::squeeze_forward(const ProjectPass& pass) {
                  });
 }
 
-void Fused::head_pool_forward(const HeadPoolPass& pass) {
+void Fused::head_pool_forward(const HeadPoolForward& pass) {
   const int64_t channels = pass.extent.channels;
   pool_activated(pass.extent, pass.e_norm, rows_of(pass.e, channels), workspace_,
                  [&](int64_t sample, const PartialSums& sums, Workspace& /*own*/) {
@@ -47,10 +47,10 @@ void Fused::head_pool_forward(const HeadPoolPass& pass) {
                  });
 }
 
-void Fused::head_pool_backward(const HeadPoolPass& pass) {
+void Fused::head_pool_backward(const HeadPoolBackward& pass) {
   const int64_t channels = pass.extent.channels;
   const Input all_e = rows_of(pass.e, channels);
-  const Output all_g1 = rows_of(pass.g1, channels);
+  const Output all_normed_e_grad = rows_of(pass.normed_e_grad, channels);
   Scratch scratch(workspace_);
   const GradientStatistics statistics(pass.e_norm.channels, stream_chunks(pass.extent).count(), scratch);
   for_each_strip(pass.extent, workspace_, [&](const SampleStrip& strip) {
@@ -59,11 +59,11 @@ void Fused::head_pool_backward(const HeadPoolPass& pass) {
       const Vector mean = lanes.load(pass.e_norm.mean() + c);
       const Vector share = lanes.load(pass.pooled_grad + strip.sample * channels + c) / splat(pass.extent.pixels);
       const Stream e(all_e, strip.rows, c, lanes, /*whole_rows=*/true);
-      const Column g1{all_g1.from(strip.rows.begin, c), lanes};
+      const Column normed_e_grad{all_normed_e_grad.from(strip.rows.begin, c), lanes};
       const auto take = [&](int64_t row, ProductSums& sums) {
         const Vector g = share * silu_with_slope(z(e[row])).slope;
         sums.add(g, e[row] - mean);
-        g1.set(row, g);
+        normed_e_grad.set(row, g);
       };
       statistics.add(strip.chunk, c, sum_over_rows(strip.rows.size(), take));
     });

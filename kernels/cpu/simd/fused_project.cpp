@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kRowsInCache = 32;
 
 // The tile holds dA before and A after, and starts at the first of these rows and columns.
-void through_activation(const ProjectPass& pass, const SampleStrip& strip, Range columns, Output tile,
+void through_activation(const ProjectBackward& pass, const SampleStrip& strip, Range columns, Output tile,
                         const SampleSums& sums) {
   const int64_t wide = pass.shape.wide, slot = SampleSums::slot(strip.chunk, strip.sample);
   const Norm norm = pass.d_norm;
@@ -52,7 +52,7 @@ void through_activation(const ProjectPass& pass, const SampleStrip& strip, Range
 
 }  // namespace
 
-void Fused::project_forward(const ProjectPass& pass) {
+void Fused::project_forward(const ProjectForward& pass) {
   const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide;
   const Input all_d = rows_of(pass.d, wide);
   constexpr uintptr_t kBytesAhead = 4096;
@@ -75,7 +75,7 @@ void Fused::project_forward(const ProjectPass& pass) {
                       pass.o_norm, workspace_);
 }
 
-void Fused::project_backward(const ProjectPass& pass) {
+void Fused::project_backward(const ProjectBackward& pass) {
   const PointwiseShape& shape = pass.shape;
   const Input o_grad = rows_of(pass.o_grad, shape.narrow);
   const GradientPlan plan(shape.rows(), shape.narrow, shape.wide);
@@ -101,12 +101,12 @@ void Fused::project_backward(const ProjectPass& pass) {
   excite_backward(pass, sums, workspace_);
 }
 
-void Fused::output_forward(const OutputPass& pass) {
+void Fused::output_forward(const OutputForward& pass) {
   apply_norm({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.x.as<float>(), pass.y.as<float>(),
              workspace_);
 }
 
-void Fused::output_backward(const OutputPass& pass) {
+void Fused::output_backward(const OutputBackward& pass) {
   norm_backward({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.y_grad.as<float>(),
                 pass.o_grad.as<float>(), workspace_);
 }

@@ -68,25 +68,25 @@ class Fused : public Accepting<FusedKernels> {
   DType stem_type() const override { return DType::f32; }
 
   // fused_expand.cpp
-  void stem_forward(const StemPass& pass) override;
-  void stem_backward(const StemPass& pass) override;
-  void expand_forward(const ExpandPass& pass) override;
-  void expand_backward(const ExpandPass& pass) override;
+  void stem_forward(const StemForward& pass) override;
+  void stem_backward(const StemBackward& pass) override;
+  void expand_forward(const ExpandForward& pass) override;
+  void expand_backward(const ExpandBackward& pass) override;
 
   // fused_depthwise.cpp
-  void depthwise_forward(const DepthwisePass& pass) override;
-  void depthwise_backward(const DepthwisePass& pass) override;
+  void depthwise_forward(const DepthwiseForward& pass) override;
+  void depthwise_backward(const DepthwiseBackward& pass) override;
 
   // fused_project.cpp
-  void project_forward(const ProjectPass& pass) override;
-  void project_backward(const ProjectPass& pass) override;
-  void output_forward(const OutputPass& pass) override;
-  void output_backward(const OutputPass& pass) override;
+  void project_forward(const ProjectForward& pass) override;
+  void project_backward(const ProjectBackward& pass) override;
+  void output_forward(const OutputForward& pass) override;
+  void output_backward(const OutputBackward& pass) override;
 
   // fused_pool.cpp
-  void squeeze_forward(const ProjectPass& pass) override;
-  void head_pool_forward(const HeadPoolPass& pass) override;
-  void head_pool_backward(const HeadPoolPass& pass) override;
+  void squeeze_forward(const ProjectForward& pass) override;
+  void head_pool_forward(const HeadPoolForward& pass) override;
+  void head_pool_backward(const HeadPoolBackward& pass) override;
 
  private:
   Workspace& workspace_;

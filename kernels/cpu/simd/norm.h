@@ -17,14 +17,16 @@ struct Normalise {
   HWY_INLINE Vector operator()(Vector x) const { return MulAdd(x, scale, shift); }
 };
 
-// dx = p g + r x + t
+// dx = scale g + via_variance x + via_mean
 struct RawGradient {
-  Vector p, r, t;
+  Vector scale, via_variance, via_mean;
 
   template <class Lanes>
   HWY_INLINE RawGradient(const Norm& norm, int64_t channel, Lanes lanes)
-      : p(lanes.load(norm.scale() + channel)), r(lanes.load(norm.r() + channel)), t(lanes.load(norm.t() + channel)) {}
-  HWY_INLINE Vector operator()(Vector g, Vector x) const { return MulAdd(p, g, MulAdd(r, x, t)); }
+      : scale(lanes.load(norm.scale() + channel)),
+        via_variance(lanes.load(norm.via_variance() + channel)),
+        via_mean(lanes.load(norm.via_mean() + channel)) {}
+  HWY_INLINE Vector operator()(Vector g, Vector x) const { return MulAdd(scale, g, MulAdd(via_variance, x, via_mean)); }
 };
 
 // A product whose epilogue takes the statistics of c, for the norm that follows it.

@@ -8,7 +8,7 @@ namespace {
 // The stem: y = SiLU(bias + the convolution of fused/stem.cuh).
 template <bool kEvenWidth>
 __global__ void __launch_bounds__(fused::kStemThreads, 2)
-    stem(StemPass pass, fused::StemWalk walk, const float* biases) {
+    stem(StemForward pass, fused::StemWalk walk, const float* biases) {
   using fused::Eight;
   const int channels = pass.window.out_channels;
   const auto bias = fused::read<Eight>(biases + min(fused::stem_lane_channel(), channels - 8));
@@ -95,7 +95,7 @@ void run_stem(Gpu& gpu, const StemArguments& args) {
   const Window& w = args.window;
   const fused::StemWalk walk(w);
   const auto kernel = w.width % 2 == 0 ? stem<true> : stem<false>;
-  const StemPass pass{.window = w, .image = args.image, .weight = {args.weight}, .e = {args.y, DType::f16}};
+  const StemForward pass{.window = w, .image = args.image, .weight = {args.weight}, .e = {args.y, DType::f16}};
   gpu.launch(kernel, fused::stem_grid(gpu, kernel, 0, walk, w.out_channels), fused::kStemThreads, 0, pass, walk,
              args.bias);
 }

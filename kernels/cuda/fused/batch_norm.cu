@@ -125,8 +125,8 @@ __global__ void __launch_bounds__(kMostNormThreads)
 
   const double centred_sum = products == Products::centred ? sums[1] : sums[1] - *mine.mean() * sums[0];
   settle_backward(mine, 0, {.count = rows, .sum = sums[0], .centred_sum = centred_sum});
-  norm.r()[c] = *mine.r();
-  norm.t()[c] = *mine.t();
+  norm.via_variance()[c] = *mine.via_variance();
+  norm.via_mean()[c] = *mine.via_mean();
   if (norm.gamma_grad != nullptr) norm.gamma_grad[c] = channel.gamma_grad;
   if (norm.beta_grad != nullptr) norm.beta_grad[c] = channel.beta_grad;
 }

@@ -29,8 +29,8 @@ struct DepthwiseTile {
   using Values = Packet<float, Lanes>;
 
   // A warp's shared memory holds its ring and, at the end, `SumBytes` for each slot.
-  template <int RingBytes, int SumBytes>
-  static DepthwiseVariant variant(DepthwiseKernel kernel, Suits suits) {
+  template <int RingBytes, int SumBytes, class Pass>
+  static DepthwiseVariant<Pass> variant(DepthwiseKernel<Pass> kernel, Suits suits) {
     constexpr int kWarpBytes = std::max(RingBytes, SumBytes * kWarpSlots);
     static_assert(kWarpBytes * kTogether * kWarpsDown <= 99 * 1024, "must fit every card from sm_80 on");
     return {kernel, suits, kSize, kStride, kColumns, WholeRow, kWarpSlots, kTogether, kWarpsDown, kWarpBytes};

@@ -1,17 +1,17 @@
 // Depthwise convolution, backward: the weight gradient and the input gradient in one pass.
 //
-//   dD = p (gate G + spread SiLU'(z(D))) + r D + t,    A = SiLU(z(E))
+//   dD = scale (gate G + squeeze_grad SiLU'(z(D))) + via_variance D + via_mean,    A = SiLU(z(E))
 //   With dD(i, j) = dD[(y + top - i) / stride][(x + left - j) / stride], where that exists:
 //   weight_grad[i][j] = sum over (n, y, x) of A[y][x] dD(i, j)
-//   G1[y][x] = SiLU'(z(E)) sum over (i, j) of weight[i][j] dD(i, j)
-//   with the sums of G1 and G1 E, taken before G1 is rounded
+//   dz(E)[y][x] = SiLU'(z(E)) sum over (i, j) of weight[i][j] dD(i, j)
+//   with the sums of dz(E) and dz(E) E, taken before dz(E) is rounded
 //
 // If E has no norm, A = E and there is no SiLU' and no such sums. If D has none, dD = G. Written for each input
 // pixel like this, both gradients read the same values of dD, and E needs no halo.
 //
 // Threads: each owns one or two channels of a strip of input columns, and walks down the rows with its weights, their
 //   gradients and the last few rows of dD in registers.
-// Bytes: G, D and E are read once and G1 written once. Where strips or ranges overlap, G and D are asked for twice.
+// Bytes: G, D and E are read once and dz(E) written once. Where strips or ranges overlap, G and D are asked for twice.
 #include "effnet/kernels/cuda/fused/depthwise.cuh"
 #include "effnet/kernels/cuda/fused/passes.h"
 
@@ -41,31 +41,31 @@ class FilteredGradient {
   using Values = typename Tile::Values;
 
   FilteredGradient() = default;  // for a bare convolution, which never calls it
-  EFFNET_DEVICE FilteredGradient(const DepthwisePass& pass, const DepthwiseShare<Tile>& share, int first_image)
+  EFFNET_DEVICE FilteredGradient(const DepthwiseBackward& pass, const DepthwiseShare<Tile>& share, int first_image)
       : half_scale_(share.constants(pass.d_norm.scale()) * 0.5F),
         half_shift_(share.constants(pass.d_norm.shift()) * 0.5F),
-        r_(share.constants(pass.d_norm.r())),
-        t_(share.constants(pass.d_norm.t())),
+        via_variance_(share.constants(pass.d_norm.via_variance())),
+        via_mean_(share.constants(pass.d_norm.via_mean())),
         next_image_(first_image) {
     load_next_image(pass, share);
   }
 
   // Does not wait for what it loads.
-  EFFNET_DEVICE void load_next_image(const DepthwisePass& pass, const DepthwiseShare<Tile>& share) {
+  EFFNET_DEVICE void load_next_image(const DepthwiseBackward& pass, const DepthwiseShare<Tile>& share) {
     if (next_image_ >= pass.window.batch) return;
     gate_ = share.constants(pass.gate, next_image_);
-    spread_ = share.constants(pass.spread, next_image_);
+    squeeze_grad_ = share.constants(pass.squeeze_grad, next_image_);
     ++next_image_;
   }
 
   EFFNET_DEVICE float operator()(int l, float g, float d) const {
-    const float of_g = 2 * half_scale_[l] * gate_[l], of_slope = half_scale_[l] * spread_[l];
+    const float of_g = 2 * half_scale_[l] * gate_[l], of_slope = half_scale_[l] * squeeze_grad_[l];
     const float slope = HalvedSilu(half_scale_[l] * d + half_shift_[l]).centred_slope();
-    return of_g * g + (of_slope * slope + (r_[l] * d + (of_slope + t_[l])));
+    return of_g * g + (of_slope * slope + (via_variance_[l] * d + (of_slope + via_mean_[l])));
   }
 
  private:
-  Values half_scale_ = {}, half_shift_ = {}, r_ = {}, t_ = {}, gate_ = {}, spread_ = {};
+  Values half_scale_ = {}, half_shift_ = {}, via_variance_ = {}, via_mean_ = {}, gate_ = {}, squeeze_grad_ = {};
   int next_image_ = 0;
 };
 
@@ -80,7 +80,7 @@ EFFNET_DEVICE int real_column_bits(int first, int width) {
 
 template <class Tile, DepthwiseInput kInput>
 __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
-    depthwise_backward_kernel(DepthwisePass pass, DepthwiseSplit split, void* parts) {
+    depthwise_backward_kernel(DepthwiseBackward pass, DepthwiseSplit split, void* parts) {
   using Stage = BackwardStage<Tile, kInput>;
   using Values = typename Tile::Values;
   constexpr int kSize = Tile::kSize, kStride = Tile::kStride, kLanes = Tile::kLanes, kTaps = kSize * kSize;
@@ -166,30 +166,31 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 
   const int in_x = in.first_column + share.strip * in.pitch, in_pitch = w.width * w.channels;
   const int in_end = opaque(w.width - in_x);
-  bf16* g1_row = offset(static_cast<bf16*>(pass.g1.data) + (in_x * w.channels + share.channel), in.first_row, in_pitch);
+  bf16* grad_row =
+      offset(static_cast<bf16*>(pass.normed_e_grad.data) + (in_x * w.channels + share.channel), in.first_row, in_pitch);
   const auto finish_input_row = [&](SharedAddress stage, int phase) {
 #pragma unroll
     for (int x = 0; x < Stage::kInColumns; ++x) {
       const bool real = x < in_end && (x >= kStride - 1 || in_x >= 0);
       const Values e =
           load_staged<Tile, ElementOf<kInput>>(stage + phase * Stage::InReader::kBytes + x * Tile::kColumnBytes);
-      Values g1;
+      Values normed_e_grad;
 #pragma unroll
       for (int l = 0; l < kLanes; ++l) {
         if constexpr (kActivates) {
           const HalvedSilu activation(half_scale[l] * e[l] + (real ? half_shift[l] : 0));
           const float slope = activation.centred_slope();
-          g1[l] = apply_taps(phase, x, l, activation.value());
-          g1[l] += g1[l] * slope;
-          if (real) sums[kTaps][l] += g1[l];
-          sums[kTaps + 1][l] += g1[l] * e[l];  // E is zero outside the image
+          normed_e_grad[l] = apply_taps(phase, x, l, activation.value());
+          normed_e_grad[l] += normed_e_grad[l] * slope;
+          if (real) sums[kTaps][l] += normed_e_grad[l];
+          sums[kTaps + 1][l] += normed_e_grad[l] * e[l];  // E is zero outside the image
         } else {
-          g1[l] = apply_taps(phase, x, l, e[l]);
+          normed_e_grad[l] = apply_taps(phase, x, l, e[l]);
         }
       }
-      store_column_if(real, g1_row, x, w.channels, g1);
+      store_column_if(real, grad_row, x, w.channels, normed_e_grad);
     }
-    g1_row = offset(g1_row, 1, in_pitch);
+    grad_row = offset(grad_row, 1, in_pitch);
   };
 
 #pragma unroll 1
@@ -210,7 +211,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 }
 
 template <DepthwiseInput kInput, class Tile>
-DepthwiseVariant backward_variant(Suits suits = Suits::any) {
+BackwardVariant backward_variant(Suits suits = Suits::any) {
   constexpr int kSumBytes = backward_sum_count(Tile::kSize, kInput) * sizeof(float);
   return Tile::template variant<BackwardStage<Tile, kInput>::Ring::kBytes, kSumBytes>(
       depthwise_backward_kernel<Tile, kInput>, suits);
@@ -220,8 +221,8 @@ DepthwiseVariant backward_variant(Suits suits = Suits::any) {
 // gradients and five rows of dD leave registers for only one channel. In EfficientNet, whatever is not 3 x 3 at stride
 // 1 follows an expand layer.
 template <DepthwiseInput kInput>
-std::vector<DepthwiseVariant> backward_variants() {
-  std::vector<DepthwiseVariant> list;
+std::vector<BackwardVariant> backward_variants() {
+  std::vector<BackwardVariant> list;
   // clang-format off
   //                                    size, stride, lanes, columns, stages, warps, together, whole row
   if constexpr (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare) {
@@ -243,7 +244,7 @@ std::vector<DepthwiseVariant> backward_variants() {
   return list;
 }
 
-std::vector<DepthwiseVariant> backward_variants(DepthwiseInput input) {
+std::vector<BackwardVariant> backward_variants(DepthwiseInput input) {
   if (input == DepthwiseInput::expanded) return backward_variants<DepthwiseInput::expanded>();
   if (input == DepthwiseInput::stem) return backward_variants<DepthwiseInput::stem>();
   if (input == DepthwiseInput::bare) return backward_variants<DepthwiseInput::bare>();
@@ -252,12 +253,12 @@ std::vector<DepthwiseVariant> backward_variants(DepthwiseInput input) {
 
 }  // namespace
 
-void depthwise_backward(Context& context, const DepthwisePass& pass) {
+void depthwise_backward(Context& context, const DepthwiseBackward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
-  const DepthwiseInput input = input_of(pass);
-  const DepthwisePlan plan = context.plan(key_of(w, static_cast<int>(input)),
-                                          [&] { return plan_depthwise_backward(gpu, w, backward_variants(input)); });
+  const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
+  const auto plan = context.plan(key_of(w, static_cast<int>(input)),
+                                 [&] { return plan_depthwise(gpu, w, backward_variants(input)); });
   const bool learns = pass.weight.grad != nullptr;
   const Parts<float> parts = take_parts<float>(learns ? context.side.scratch() : gpu.scratch, plan.part_count(),
                                                backward_sum_count(w.kernel_width, input) * w.channels);

@@ -24,7 +24,7 @@ struct ForwardStage {
 
 template <class Tile, DepthwiseInput kInput>
 __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
-    depthwise_forward_kernel(DepthwisePass pass, DepthwiseSplit split, void* parts) {
+    depthwise_forward_kernel(DepthwiseForward pass, DepthwiseSplit split, void* parts) {
   using Stage = ForwardStage<Tile>;
   using Values = typename Tile::Values;
   constexpr int kSize = Tile::kSize, kStride = Tile::kStride, kLanes = Tile::kLanes, kColumns = Tile::kColumns;
@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 }
 
 template <DepthwiseInput kInput, class Tile>
-DepthwiseVariant forward_variant(Suits suits = Suits::any) {
+ForwardVariant forward_variant(Suits suits = Suits::any) {
   return Tile::template variant<ForwardStage<Tile>::Ring::kBytes, 2 * sizeof(double)>(
       depthwise_forward_kernel<Tile, kInput>, suits);
 }
@@ -153,8 +153,8 @@ DepthwiseVariant forward_variant(Suits suits = Suits::any) {
 // Chosen by measurement on an H100, but for those that save spare columns. In EfficientNet, whatever is not 3 x 3 at
 // stride 1 follows an expand layer.
 template <DepthwiseInput kInput>
-std::vector<DepthwiseVariant> forward_variants() {
-  std::vector<DepthwiseVariant> list;
+std::vector<ForwardVariant> forward_variants() {
+  std::vector<ForwardVariant> list;
   // clang-format off
   //                                   size, stride, lanes, columns, stages, warps, together, whole row
   if constexpr (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare) {
@@ -173,7 +173,7 @@ std::vector<DepthwiseVariant> forward_variants() {
   return list;
 }
 
-std::vector<DepthwiseVariant> forward_variants(DepthwiseInput input) {
+std::vector<ForwardVariant> forward_variants(DepthwiseInput input) {
   if (input == DepthwiseInput::expanded) return forward_variants<DepthwiseInput::expanded>();
   if (input == DepthwiseInput::stem) return forward_variants<DepthwiseInput::stem>();
   if (input == DepthwiseInput::bare) return forward_variants<DepthwiseInput::bare>();
@@ -182,12 +182,12 @@ std::vector<DepthwiseVariant> forward_variants(DepthwiseInput input) {
 
 }  // namespace
 
-void depthwise_forward(Context& context, const DepthwisePass& pass) {
+void depthwise_forward(Context& context, const DepthwiseForward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
-  const DepthwiseInput input = input_of(pass);
-  const DepthwisePlan plan = context.plan(key_of(w, static_cast<int>(input)),
-                                          [&] { return plan_depthwise_forward(gpu, w, forward_variants(input)); });
+  const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
+  const auto plan =
+      context.plan(key_of(w, static_cast<int>(input)), [&] { return plan_depthwise(gpu, w, forward_variants(input)); });
   if (input == DepthwiseInput::bare) return plan.launch(gpu, pass, nullptr);
   const Parts<double> parts = take_parts<double>(gpu.scratch, plan.part_count(), 2 * w.channels);
   plan.launch(gpu, pass, parts.data);

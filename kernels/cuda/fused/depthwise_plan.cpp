@@ -7,8 +7,9 @@
 namespace effnet::kernels::cuda::fused {
 namespace {
 
-DepthwiseVariant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::vector<DepthwiseVariant> variants) {
-  std::erase_if(variants, [&](const DepthwiseVariant& variant) {
+template <class Variant>
+Variant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::vector<Variant> variants) {
+  std::erase_if(variants, [&](const Variant& variant) {
     const bool is_one_strip = w.pad_left == w.kernel_width / 2 && std::max(w.width, w.out_width) <= variant.columns;
     return variant.kernel_size != w.kernel_width || variant.stride != w.stride || (variant.whole_row && !is_one_strip);
   });
@@ -17,7 +18,7 @@ DepthwiseVariant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::
   // On an H100, with 50 MB of L2, the variants for large tensors win from about 128 MB.
   const bool is_large = w.input().size() * int{size_of(DType::bf16)} > int64_t{gpu.card().l2_bytes} * 128 / 50;
   const auto strips = [&](int columns) { return ceil_div(std::max(w.width, w.out_width), columns); };
-  return choose_variant(gpu, variants, [&](const DepthwiseVariant& variant) {
+  return choose_variant(gpu, variants, [&](const Variant& variant) {
     switch (variant.suits) {
       case Suits::large: return is_large;
       case Suits::padded_left: return w.pad_left == 1;
@@ -29,8 +30,9 @@ DepthwiseVariant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::
 
 // Cuts the tall image into as many ranges as fill the card once. A range is shorter than `fewest_steps` only where that
 // costs nothing: if it is a whole image, or if multiprocessors would otherwise be idle.
-DepthwisePlan spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseVariant& variant, int strips,
-                               int fewest_steps) {
+template <class Pass>
+DepthwisePlan<Pass> spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseVariant<Pass>& variant, int strips,
+                                     int fewest_steps) {
   const int repeated_steps = ceil_div(w.kernel_height, w.stride) - 1;  // by a range that starts inside an image
   const int steps_per_image =
       std::max(w.out_height + repeated_steps - w.pad_top / w.stride, ceil_div(w.height + w.pad_top, w.stride));
@@ -59,25 +61,25 @@ DepthwisePlan spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseVariant
 
 }  // namespace
 
-DepthwiseInput input_of(const DepthwisePass& pass) {
-  if (!pass.d_norm) {
-    if (pass.e.dtype == DType::bf16 && !pass.e_norm) return DepthwiseInput::bare;
+DepthwiseInput input_of(ConstView e, const Norm& e_norm, const Norm& d_norm) {
+  if (!d_norm) {
+    if (e.dtype == DType::bf16 && !e_norm) return DepthwiseInput::bare;
     throw Error("a depthwise pass whose output has no norm must read bf16 without a norm");
   }
-  if (pass.e.dtype == DType::bf16) return pass.e_norm ? DepthwiseInput::expanded : DepthwiseInput::activated;
-  if (pass.e.dtype == DType::f16 && pass.e_norm) return DepthwiseInput::stem;
+  if (e.dtype == DType::bf16) return e_norm ? DepthwiseInput::expanded : DepthwiseInput::activated;
+  if (e.dtype == DType::f16 && e_norm) return DepthwiseInput::stem;
   throw Error("the fused depthwise kernels read bf16, or the stem's f16 with its norm");
 }
 
-DepthwisePlan plan_depthwise_forward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants) {
-  const DepthwiseVariant variant = choose_depthwise_variant(gpu, window, std::move(variants));
+DepthwisePlan<DepthwiseForward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<ForwardVariant> variants) {
+  const auto variant = choose_depthwise_variant(gpu, window, std::move(variants));
   // The steps that a range repeats cost as much as any other here, so short ranges do not pay.
   const int fewest_steps = std::max(8, 3 * (ceil_div(window.kernel_height, window.stride) - 1));
   return spread_depthwise(gpu, window, variant, ceil_div(window.out_width, variant.columns), fewest_steps);
 }
 
-DepthwisePlan plan_depthwise_backward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants) {
-  const DepthwiseVariant variant = choose_depthwise_variant(gpu, window, std::move(variants));
+DepthwisePlan<DepthwiseBackward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<BackwardVariant> variants) {
+  const auto variant = choose_depthwise_variant(gpu, window, std::move(variants));
   const int strips = ceil_div(window.width + window.pad_left % window.stride, variant.columns * window.stride);
   return spread_depthwise(gpu, window, variant, strips, 1);
 }

@@ -26,7 +26,7 @@ EFFNET_HOST_DEVICE constexpr bool is_raw(DepthwiseInput input) {
   return input == DepthwiseInput::expanded || input == DepthwiseInput::stem;
 }
 
-DepthwiseInput input_of(const DepthwisePass& pass);
+DepthwiseInput input_of(ConstView e, const Norm& e_norm, const Norm& d_norm);
 
 struct DepthwiseSplit {
   int strips;           // in a row
@@ -34,8 +34,9 @@ struct DepthwiseSplit {
   int steps_per_warp;
 };
 
-// `parts` is [block row][strip][sum][channel].
-using DepthwiseKernel = void (*)(DepthwisePass, DepthwiseSplit, void* parts);
+// `parts` is [block row][strip][sum][channel]. Pass is DepthwiseForward or DepthwiseBackward.
+template <class Pass>
+using DepthwiseKernel = void (*)(Pass, DepthwiseSplit, void* parts);
 
 // The layers on which a variant is the fastest.
 enum class Suits : uint8_t {
@@ -50,28 +51,33 @@ enum class Suits : uint8_t {
 };
 
 // What the planner needs to know of one compiled kernel; see DepthwiseTile.
+template <class Pass>
 struct DepthwiseVariant {
-  DepthwiseKernel kernel;
+  DepthwiseKernel<Pass> kernel;
   Suits suits;
   int kernel_size, stride, columns;
   bool whole_row;
   int warp_slots, together, warps_down, warp_bytes;
 };
 
+template <class Pass>
 struct DepthwisePlan {
-  DepthwiseKernel kernel;
+  DepthwiseKernel<Pass> kernel;
   DepthwiseSplit split;
   dim3 grid, threads;
   int shared_bytes;
 
   int part_count() const { return grid.y * split.strips; }
-  void launch(Gpu& gpu, const DepthwisePass& pass, void* parts) const {
+  void launch(Gpu& gpu, const Pass& pass, void* parts) const {
     gpu.launch(kernel, grid, threads, shared_bytes, pass, split, parts);
   }
 };
 
+using ForwardVariant = DepthwiseVariant<DepthwiseForward>;
+using BackwardVariant = DepthwiseVariant<DepthwiseBackward>;
+
 // These take the first variant that suits the window.
-DepthwisePlan plan_depthwise_forward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants);
-DepthwisePlan plan_depthwise_backward(Gpu& gpu, const Window& window, std::vector<DepthwiseVariant> variants);
+DepthwisePlan<DepthwiseForward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<ForwardVariant> variants);
+DepthwisePlan<DepthwiseBackward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<BackwardVariant> variants);
 
 }  // namespace effnet::kernels::cuda::fused

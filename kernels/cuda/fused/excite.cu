@@ -11,13 +11,15 @@
 namespace effnet::kernels::cuda::fused {
 namespace {
 
-EFFNET_DEVICE DenseMatrix excite_matrix(const ProjectPass& pass, const Weight& weight) {
+template <class Pass>
+EFFNET_DEVICE DenseMatrix excite_matrix(const Pass& pass, const Weight& weight) {
   const DenseMatrix matrix{static_cast<const bf16*>(weight.rounded), pass.excite.squeezed, pass.shape.wide};
   prefetch_array(matrix.values, matrix.rows * matrix.channels);
   return matrix;
 }
 
-__global__ void __launch_bounds__(kDenseThreads, 2) excite_forward_kernel(ProjectPass pass, Parts<float> pooled_parts) {
+__global__ void __launch_bounds__(kDenseThreads, 2)
+    excite_forward_kernel(ProjectForward pass, Parts<float> pooled_parts) {
   const Excite& excite = pass.excite;
   const int n = blockIdx.x, rows = excite.squeezed, channels = pass.shape.wide;
   float *const pooled = shared_array<float>(), *const activated = pooled + channels;
@@ -60,7 +62,7 @@ struct ExciteGradients {
 
 // norm_parts is [samples][2][channels].
 __global__ void __launch_bounds__(kDenseThreads, 2)
-    excite_backward_kernel(ProjectPass pass, Parts<float> sum_parts, ExciteGradients later, float* norm_parts) {
+    excite_backward_kernel(ProjectBackward pass, Parts<float> sum_parts, ExciteGradients later, float* norm_parts) {
   const Excite& excite = pass.excite;
   const int n = blockIdx.x, rows = excite.squeezed, channels = pass.shape.wide;
   const bool learns = later.reduce.wide != nullptr;
@@ -97,7 +99,7 @@ __global__ void __launch_bounds__(kDenseThreads, 2)
   const float per_pixel = 1.F / pass.shape.pixels;
   for (int c = 4 * threadIdx.x; c < channels; c += 4 * kDenseThreads) {
     const auto gate = read<Four>(excite.gate + n * channels + c), mean = read<Four>(pass.d_norm.mean() + c);
-    const Four spread = combine_rows(reduce, hidden_grad, c) * per_pixel;
+    const Four squeeze_grad = combine_rows(reduce, hidden_grad, c) * per_pixel;
     const auto sum = [&](int s) { return read<Four>(sums + s * channels + c); };
     const Four g = sum(1), g_d = sum(2), slope = sum(3), slope_d = sum(4);
     Four dz_sum, dz_centred_sum;
@@ -107,10 +109,10 @@ __global__ void __launch_bounds__(kDenseThreads, 2)
                             .g_centred = g_d[i] - mean[i] * g[i],
                             .slope = slope[i],
                             .slope_centred = slope_d[i] - mean[i] * slope[i]};
-      dz_sum[i] = norm_grad_sum(mine, gate[i], spread[i]);
-      dz_centred_sum[i] = norm_grad_centred_sum(mine, gate[i], spread[i]);
+      dz_sum[i] = norm_grad_sum(mine, gate[i], squeeze_grad[i]);
+      dz_centred_sum[i] = norm_grad_centred_sum(mine, gate[i], squeeze_grad[i]);
     }
-    write(pass.spread + n * channels + c, spread);
+    write(pass.squeeze_grad + n * channels + c, squeeze_grad);
     write(norm_parts + 2 * n * channels + c, dz_sum);
     write(norm_parts + (2 * n + 1) * channels + c, dz_centred_sum);
   }
@@ -181,12 +183,12 @@ bool excite_fits(const Card& card, int channels, int squeezed) {
   return excite_backward_bytes(channels, squeezed) <= card.shared_bytes;
 }
 
-void excite_forward(Context& context, const ProjectPass& pass, Parts<float> pooled) {
+void excite_forward(Context& context, const ProjectForward& pass, Parts<float> pooled) {
   const int bytes = (pass.shape.wide + pass.excite.squeezed) * sizeof(float);
   context.gpu.launch(excite_forward_kernel, pass.shape.samples, kDenseThreads, bytes, pass, pooled);
 }
 
-void excite_backward(Context& context, const ProjectPass& pass, Parts<float> sums) {
+void excite_backward(Context& context, const ProjectBackward& pass, Parts<float> sums) {
   Gpu& gpu = context.gpu;
   const Excite& excite = pass.excite;
   const int samples = pass.shape.samples, channels = pass.shape.wide;

@@ -1,11 +1,11 @@
 // The expansion, backward: batch norm's gradient is formed on the way to both products.
 //
-//   dE = p G1 + r E + t,    dW = dE^T X,    dX = dE W + skipped
+//   dE = scale dz(E) + via_variance E + via_mean,    dW = dE^T X,    dX = dE W + skipped
 //
 // Up to 112 narrow channels it is cheaper to compute E = X W^T again than to read it. Up to 256 wide channels one block
-// holds whole rows of dE, and so also gives dX. Wider layers store dE for a second GEMM, over G1 if they may.
+// holds whole rows of dE, and so also gives dX. Wider layers store dE for a second GEMM, over dz(E) if they may.
 //
-// Threads: see slice_gemm.cuh and row_gemm.cuh. Bytes: G1 is read once, and that is all in the large early layers.
+// Threads: see slice_gemm.cuh and row_gemm.cuh. Bytes: dz(E) is read once, and that is all in the large early layers.
 #include "effnet/kernels/cuda/fused/passes.h"
 #include "effnet/kernels/cuda/fused/row_gemm.cuh"
 #include "effnet/kernels/cuda/fused/slice_gemm.cuh"
@@ -14,21 +14,21 @@ namespace effnet::kernels::cuda::fused {
 namespace {
 
 template <bool kRecomputes>
-struct ExpandBackward {
+struct ExpandBackwardOp {
   static constexpr bool kMultiplies = kRecomputes, kWeightIsWideMajor = true, kCanContract = kRecomputes;
   static constexpr int kWideInputs = kRecomputes ? 1 : 2, kSums = 0, kStages = 3;
   static constexpr SliceSums kSumKind = SliceSums::none;
 
   struct Channel {
-    float p, r, t;
+    float scale, via_variance, via_mean;
   };
   EFFNET_DEVICE static Channel channel(const SliceProblem& problem, int c) {
-    return {problem.norm.scale()[c], problem.norm.r()[c], problem.norm.t()[c]};
+    return {problem.norm.scale()[c], problem.norm.via_variance()[c], problem.norm.via_mean()[c]};
   }
 
   EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* /*sums*/) {
-    const float g1 = element.wide_in[0], e = kRecomputes ? element.product : element.wide_in[1];
-    const float e_grad = channel.p * g1 + (channel.r * e + channel.t);
+    const float normed_e_grad = element.wide_in[0], e = kRecomputes ? element.product : element.wide_in[1];
+    const float e_grad = channel.scale * normed_e_grad + (channel.via_variance * e + channel.via_mean);
     return {.out = e_grad, .operand = e_grad};
   }
 };
@@ -38,10 +38,10 @@ struct ExpandInputGradient {
 };
 
 std::vector<SliceVariant> expand_backward_variants() {
-  return gradient_variants<ExpandBackward<true>, ExpandBackward<false>>();
+  return gradient_variants<ExpandBackwardOp<true>, ExpandBackwardOp<false>>();
 }
 
-void multiply_input_gradient(Context& context, const ExpandPass& pass, const bf16* e_grad) {
+void multiply_input_gradient(Context& context, const ExpandBackward& pass, const bf16* e_grad) {
   const PointwiseShape shape = as_one_sample(pass.shape);
   const RowPlan plan = context.plan(
       key_of(shape), [&] { return plan_row_gemm(context.gpu, shape, row_variants<ExpandInputGradient, 4, 6, 7>()); });
@@ -61,7 +61,7 @@ bool expand_backward_fits(const Card& card, const PointwiseShape& shape) {
   return slice_gemm_fits(card, shape, expand_backward_variants());
 }
 
-void expand_backward(Context& context, const ExpandPass& pass) {
+void expand_backward(Context& context, const ExpandBackward& pass) {
   if (pass.weight.grad == nullptr && !pass.x_grad) return;
   Gpu& gpu = context.gpu;
   const PointwiseShape shape = as_one_sample(pass.shape);
@@ -72,14 +72,14 @@ void expand_backward(Context& context, const ExpandPass& pass) {
   SliceProblem problem{.shape = shape,
                        .narrow = pass.x.as<bf16>(),
                        .weight = static_cast<const bf16*>(pass.weight.rounded),
-                       .wide_in = {pass.g1.as<bf16>(), pass.e.as<bf16>()},
+                       .wide_in = {pass.normed_e_grad.as<bf16>(), pass.e.as<bf16>()},
                        .norm = pass.e_norm};
   if (pass.x_grad && plan.contracts) {
     problem.narrow_out = pass.x_grad.as<bf16>();
     problem.addend = pass.skipped.as<bf16>();
   } else if (pass.x_grad) {
-    const bool in_place = pass.spent_g1 && plan.grid.z == 1;  // otherwise several blocks read each value of G1
-    problem.wide_out = in_place ? pass.spent_g1.as<bf16>() : gpu.scratch.take<bf16>(shape.rows() * shape.wide);
+    const bool in_place = pass.room_for_e_grad && plan.grid.z == 1;  // or several blocks read each value of dz(E)
+    problem.wide_out = in_place ? pass.room_for_e_grad.as<bf16>() : gpu.scratch.take<bf16>(shape.rows() * shape.wide);
   }
   plan.launch(context, problem, pass.weight.grad, context.side.scratch());
   if (problem.wide_out != nullptr) multiply_input_gradient(context, pass, problem.wide_out);

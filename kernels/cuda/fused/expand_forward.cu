@@ -9,7 +9,7 @@
 namespace effnet::kernels::cuda::fused {
 namespace {
 
-struct ExpandForward {
+struct ExpandForwardOp {
   static constexpr bool kMultiplies = true, kWeightIsWideMajor = true, kCanContract = false;
   static constexpr int kWideInputs = 0, kSums = 2, kStages = 4;
   static constexpr SliceSums kSumKind = SliceSums::moments;
@@ -31,9 +31,9 @@ struct ExpandForward {
 
 // Past 320 narrow channels, the weights of warps with 32 channels crowd shared memory.
 std::vector<SliceVariant> expand_forward_variants() {
-  return {slice_variant<ExpandForward, SliceTile<1, 0>>(kMemoryBoundNarrow),
-          slice_variant<ExpandForward, SliceTile<2, 0>>(320), slice_variant<ExpandForward, SliceTile<1, 0>>(),
-          slice_variant<ExpandForward, SliceTile<1, 0, 16>>()};
+  return {slice_variant<ExpandForwardOp, SliceTile<1, 0>>(kMemoryBoundNarrow),
+          slice_variant<ExpandForwardOp, SliceTile<2, 0>>(320), slice_variant<ExpandForwardOp, SliceTile<1, 0>>(),
+          slice_variant<ExpandForwardOp, SliceTile<1, 0, 16>>()};
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ bool expand_forward_fits(const Card& card, const PointwiseShape& shape) {
   return slice_gemm_fits(card, shape, expand_forward_variants());
 }
 
-void expand_forward(Context& context, const ExpandPass& pass) {
+void expand_forward(Context& context, const ExpandForward& pass) {
   Gpu& gpu = context.gpu;
   const PointwiseShape shape = as_one_sample(pass.shape);
   const SlicePlan plan =

@@ -65,20 +65,20 @@ class Kernels final : public FusedKernels {
     return is_addressable(head) && expand_forward_fits(card(), head) && expand_backward_fits(card(), head);
   }
 
-  void stem_forward(const StemPass& pass) override { fused::stem_forward(begin_pass(), pass); }
-  void expand_forward(const ExpandPass& pass) override { fused::expand_forward(begin_pass(), pass); }
-  void depthwise_forward(const DepthwisePass& pass) override { fused::depthwise_forward(begin_pass(), pass); }
-  void squeeze_forward(const ProjectPass& pass) override { fused::squeeze_forward(begin_pass(), pass); }
-  void project_forward(const ProjectPass& pass) override { fused::project_forward(begin_pass(), pass); }
-  void output_forward(const OutputPass& pass) override { fused::output_forward(begin_pass(), pass); }
-  void head_pool_forward(const HeadPoolPass& pass) override { fused::head_pool_forward(begin_pass(), pass); }
+  void stem_forward(const StemForward& pass) override { fused::stem_forward(begin_pass(), pass); }
+  void expand_forward(const ExpandForward& pass) override { fused::expand_forward(begin_pass(), pass); }
+  void depthwise_forward(const DepthwiseForward& pass) override { fused::depthwise_forward(begin_pass(), pass); }
+  void squeeze_forward(const ProjectForward& pass) override { fused::squeeze_forward(begin_pass(), pass); }
+  void project_forward(const ProjectForward& pass) override { fused::project_forward(begin_pass(), pass); }
+  void output_forward(const OutputForward& pass) override { fused::output_forward(begin_pass(), pass); }
+  void head_pool_forward(const HeadPoolForward& pass) override { fused::head_pool_forward(begin_pass(), pass); }
 
-  void head_pool_backward(const HeadPoolPass& pass) override { fused::head_pool_backward(begin_pass(), pass); }
-  void output_backward(const OutputPass& pass) override { fused::output_backward(begin_pass(), pass); }
-  void project_backward(const ProjectPass& pass) override { fused::project_backward(begin_pass(), pass); }
-  void depthwise_backward(const DepthwisePass& pass) override { fused::depthwise_backward(begin_pass(), pass); }
-  void expand_backward(const ExpandPass& pass) override { fused::expand_backward(begin_pass(), pass); }
-  void stem_backward(const StemPass& pass) override { fused::stem_backward(begin_pass(), pass); }
+  void head_pool_backward(const HeadPoolBackward& pass) override { fused::head_pool_backward(begin_pass(), pass); }
+  void output_backward(const OutputBackward& pass) override { fused::output_backward(begin_pass(), pass); }
+  void project_backward(const ProjectBackward& pass) override { fused::project_backward(begin_pass(), pass); }
+  void depthwise_backward(const DepthwiseBackward& pass) override { fused::depthwise_backward(begin_pass(), pass); }
+  void expand_backward(const ExpandBackward& pass) override { fused::expand_backward(begin_pass(), pass); }
+  void stem_backward(const StemBackward& pass) override { fused::stem_backward(begin_pass(), pass); }
 
   void finish_gradients() override { context_.side.finish(); }
 

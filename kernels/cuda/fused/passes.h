@@ -11,38 +11,38 @@
 namespace effnet::kernels::cuda::fused {
 
 // stem.cu
-void stem_forward(Context& context, const StemPass& pass);
-void stem_backward(Context& context, const StemPass& pass);
+void stem_forward(Context& context, const StemForward& pass);
+void stem_backward(Context& context, const StemBackward& pass);
 
 // expand_forward.cu and expand_backward.cu
 bool expand_forward_fits(const Card& card, const PointwiseShape& shape);
 bool expand_backward_fits(const Card& card, const PointwiseShape& shape);
-void expand_forward(Context& context, const ExpandPass& pass);
-void expand_backward(Context& context, const ExpandPass& pass);
+void expand_forward(Context& context, const ExpandForward& pass);
+void expand_backward(Context& context, const ExpandBackward& pass);
 
 // depthwise_forward.cu and depthwise_backward.cu
-void depthwise_forward(Context& context, const DepthwisePass& pass);
-void depthwise_backward(Context& context, const DepthwisePass& pass);
+void depthwise_forward(Context& context, const DepthwiseForward& pass);
+void depthwise_backward(Context& context, const DepthwiseBackward& pass);
 
 // pool.cu
-void squeeze_forward(Context& context, const ProjectPass& pass);
-void head_pool_forward(Context& context, const HeadPoolPass& pass);
-void head_pool_backward(Context& context, const HeadPoolPass& pass);
+void squeeze_forward(Context& context, const ProjectForward& pass);
+void head_pool_forward(Context& context, const HeadPoolForward& pass);
+void head_pool_backward(Context& context, const HeadPoolBackward& pass);
 
 // excite.cu. A part of `pooled` is [samples][wide], and one of `sums` is [samples][kExciteSums][wide]: the members of
 // ExciteSums, with D in the place of D - mean.
 constexpr int kExciteSums = 5;
 bool excite_fits(const Card& card, int channels, int squeezed);
-void excite_forward(Context& context, const ProjectPass& pass, Parts<float> pooled);
-void excite_backward(Context& context, const ProjectPass& pass, Parts<float> sums);
+void excite_forward(Context& context, const ProjectForward& pass, Parts<float> pooled);
+void excite_backward(Context& context, const ProjectBackward& pass, Parts<float> sums);
 
 // project_forward.cu and project_backward.cu
 bool project_backward_fits(const Card& card, const PointwiseShape& shape);
-void project_forward(Context& context, const ProjectPass& pass);
-void project_backward(Context& context, const ProjectPass& pass);
+void project_forward(Context& context, const ProjectForward& pass);
+void project_backward(Context& context, const ProjectBackward& pass);
 
 // output.cu
-void output_forward(Context& context, const OutputPass& pass);
-void output_backward(Context& context, const OutputPass& pass);
+void output_forward(Context& context, const OutputForward& pass);
+void output_backward(Context& context, const OutputBackward& pass);
 
 }  // namespace effnet::kernels::cuda::fused

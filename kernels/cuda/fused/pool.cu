@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocks)
 }
 
 __global__ void __launch_bounds__(kSweepThreads, kSweepBlocks)
-    pool_backward_kernel(Sweep sweep, HeadPoolPass pass, float* parts) {
+    pool_backward_kernel(Sweep sweep, HeadPoolBackward pass, float* parts) {
   begin_dependent_work();
   const Eight half_scale = sweep.constants(pass.e_norm.scale()) * 0.5F;
   const Eight half_shift = sweep.constants(pass.e_norm.shift()) * 0.5F;
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocks)
       sums[0][i] += g[i];
       sums[1][i] += g[i] * in[0][i];
     }
-    Sweep::store(pass.g1, at, g);
+    Sweep::store(pass.normed_e_grad, at, g);
   });
   sweep.write_sums(sums, 1, parts);
 }
@@ -54,19 +54,19 @@ Parts<float> pool_in_parts(Gpu& gpu, Extent extent, ConstView x, const Norm& nor
 
 }  // namespace
 
-void squeeze_forward(Context& context, const ProjectPass& pass) {
+void squeeze_forward(Context& context, const ProjectForward& pass) {
   const Extent extent{pass.shape.samples, pass.shape.pixels, pass.shape.wide};
   excite_forward(context, pass, pool_in_parts(context.gpu, extent, pass.d, pass.d_norm, pass.excite.pooled));
 }
 
-void head_pool_forward(Context& context, const HeadPoolPass& pass) {
+void head_pool_forward(Context& context, const HeadPoolForward& pass) {
   const Parts<float> parts = pool_in_parts(context.gpu, pass.extent, pass.e, pass.e_norm, pass.pooled);
   if (parts.data == pass.pooled) return;
   const Reduction reduction{.parts = parts, .length = parts.stride, .total = pass.pooled, .accumulates = false};
   reduce_parts(context.gpu.stream, {&reduction, 1});
 }
 
-void head_pool_backward(Context& context, const HeadPoolPass& pass) {
+void head_pool_backward(Context& context, const HeadPoolBackward& pass) {
   Gpu& gpu = context.gpu;
   const Sweep sweep(gpu.card(), pass.extent);
   const Parts<float> parts = take_parts<float>(gpu.scratch, sweep.runs * sweep.samples, 2 * sweep.channels);

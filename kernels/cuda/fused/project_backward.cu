@@ -9,7 +9,7 @@
 namespace effnet::kernels::cuda::fused {
 namespace {
 
-struct ProjectBackward {
+struct ProjectBackwardOp {
   static constexpr bool kMultiplies = true, kWeightIsWideMajor = false, kCanContract = false;
   static constexpr int kWideInputs = 1, kSums = kExciteSums, kStages = 2;
   static constexpr SliceSums kSumKind = SliceSums::per_sample;
@@ -37,7 +37,9 @@ struct ProjectBackward {
   }
 };
 
-std::vector<SliceVariant> project_backward_variants() { return gradient_variants<ProjectBackward, ProjectBackward>(); }
+std::vector<SliceVariant> project_backward_variants() {
+  return gradient_variants<ProjectBackwardOp, ProjectBackwardOp>();
+}
 
 }  // namespace
 
@@ -45,7 +47,7 @@ bool project_backward_fits(const Card& card, const PointwiseShape& shape) {
   return slice_gemm_fits(card, shape, project_backward_variants());
 }
 
-void project_backward(Context& context, const ProjectPass& pass) {
+void project_backward(Context& context, const ProjectBackward& pass) {
   Gpu& gpu = context.gpu;
   const PointwiseShape& shape = pass.shape;
   const SliceOptions options{.weight_grad = pass.weight.grad != nullptr};

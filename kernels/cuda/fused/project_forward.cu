@@ -10,7 +10,7 @@ namespace effnet::kernels::cuda::fused {
 namespace {
 
 // A stage's constants are rows of scale, of shift, and of the gate of each sample that the tile touches.
-struct ProjectForward {
+struct ProjectForwardOp {
   static constexpr bool kWeightIsWideMajor = false, kGated = true;
 
   EFFNET_DEVICE static int constant_row(const RowProblem& p, int tile_row, int row) {
@@ -35,11 +35,11 @@ struct ProjectForward {
 
 }  // namespace
 
-void project_forward(Context& context, const ProjectPass& pass) {
+void project_forward(Context& context, const ProjectForward& pass) {
   Gpu& gpu = context.gpu;
   const PointwiseShape& shape = pass.shape;
   const RowPlan plan = context.plan(
-      key_of(shape), [&] { return plan_row_gemm(gpu, shape, row_variants<ProjectForward, 1, 2, 3, 4, 6, 7>()); });
+      key_of(shape), [&] { return plan_row_gemm(gpu, shape, row_variants<ProjectForwardOp, 1, 2, 3, 4, 6, 7>()); });
   const Parts<double> parts = take_parts<double>(gpu.scratch, plan.grid.y, 2 * shape.narrow);
   plan.launch(gpu, {.rows = static_cast<int>(shape.rows()),
                     .wide_channels = shape.wide,

@@ -1,10 +1,10 @@
 // The stem in training.
 //
 //   E = patches W^T,    with the sums of E and E^2
-//   dW[c][k] = sum over pixels of (p G1 + r E + t)[pixel][c] patch[pixel][k]
+//   dW[c][k] = sum over pixels of (scale dz(E) + via_variance E + via_mean)[pixel][c] patch[pixel][k]
 //
 // Threads: see stem.cuh.
-// Bytes: the image is read once and E written once; backward reads the image and G1 once, and computes E again.
+// Bytes: the image is read once and E written once; backward reads the image and dz(E) once, and computes E again.
 #include "effnet/kernels/cuda/fused/stem.cuh"
 
 #include "effnet/kernels/cuda/fused/passes.h"
@@ -14,7 +14,7 @@ namespace {
 
 // parts is [blockIdx.x][2][channels].
 template <bool kEvenWidth>
-__global__ void __launch_bounds__(kStemThreads, 2) stem_forward_kernel(StemPass pass, StemWalk walk, double* parts) {
+__global__ void __launch_bounds__(kStemThreads, 2) stem_forward_kernel(StemForward pass, StemWalk walk, double* parts) {
   const int channels = pass.window.out_channels;
   begin_dependent_work();
   PivotedSums<8> statistics;
@@ -42,27 +42,30 @@ __global__ void __launch_bounds__(kStemThreads, 2) stem_forward_kernel(StemPass 
 
 // parts is [blockIdx.x][channels][27].
 template <bool kEvenWidth>
-__global__ void __launch_bounds__(kStemThreads, 2) stem_backward_kernel(StemPass pass, StemWalk walk, float* parts) {
+__global__ void __launch_bounds__(kStemThreads, 2)
+    stem_backward_kernel(StemBackward pass, StemWalk walk, float* parts) {
   const int channels = pass.window.out_channels, mine = min(stem_lane_channel(), channels - 8);
   begin_dependent_work();
   const Norm& norm = pass.e_norm;
-  const auto p = read<Eight>(norm.scale() + mine), t = read<Eight>(norm.t() + mine);
-  // r E is a product with the filters r W. The registers are full, so those lie in shared memory.
+  const auto scale = read<Eight>(norm.scale() + mine), via_mean = read<Eight>(norm.via_mean() + mine);
+  // via_variance E is the image convolved with via_variance W. The registers are full, so those lie in shared memory.
   using TwoPairs = Packet<SplitPair, 2>;                           // one B fragment
   TwoPairs* const weights = shared_array<TwoPairs>() + lane_id();  // [mma tile][16 places of the patch][lane]
   const int warp = threadIdx.x / kWarpLanes;
   static_assert(kStemWarps == 4 * 2);
-  weights[warp * kWarpLanes] = {{stem_weights<bf16>(pass, warp / 2, warp % 2 * 2, norm.r()),
-                                 stem_weights<bf16>(pass, warp / 2, warp % 2 * 2 + 1, norm.r())}};
+  weights[warp * kWarpLanes] = {{stem_weights<bf16>(pass, warp / 2, warp % 2 * 2, norm.via_variance()),
+                                 stem_weights<bf16>(pass, warp / 2, warp % 2 * 2 + 1, norm.via_variance())}};
   sync_block();
 
   StemTile tile;
-  uint4 g1[2];
+  uint4 normed_e_grad[2];
   const auto load = [&](int index) {
     tile = load_stem_tile<kEvenWidth>(pass, walk, index);
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      g1[h] = tile.real[h] ? read<uint4>(static_cast<const bf16*>(pass.g1.data) + tile.at(h, channels)) : uint4{};
+      normed_e_grad[h] = tile.real[h]
+                             ? read<uint4>(static_cast<const bf16*>(pass.normed_e_grad.data) + tile.at(h, channels))
+                             : uint4{};
     }
   };
 
@@ -71,12 +74,12 @@ __global__ void __launch_bounds__(kStemThreads, 2) stem_backward_kernel(StemPass
   for (int index = StemWalk::first(); index < walk.tiles; index += StemWalk::step()) {
     SplitPair patches[2][4];
     tile.split<bf16>(patches);
-    const Eight g[2] = {unpack_eight(g1[0]), unpack_eight(g1[1])};
+    const Eight g[2] = {unpack_eight(normed_e_grad[0]), unpack_eight(normed_e_grad[1])};
     float e_grad[4][4];  // [mma tile][result]
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
       const int c = i / 4 * 2 + i % 2;
-      e_grad[i / 4][i % 4] = p[c] * g[i % 4 / 2][c] + t[c];
+      e_grad[i / 4][i % 4] = scale[c] * g[i % 4 / 2][c] + via_mean[c];
     }
     load(index + StemWalk::step());  // in flight during the products
 #pragma unroll
@@ -120,7 +123,7 @@ __global__ void __launch_bounds__(kStemThreads, 2) stem_backward_kernel(StemPass
 
 }  // namespace
 
-void stem_forward(Context& context, const StemPass& pass) {
+void stem_forward(Context& context, const StemForward& pass) {
   constexpr int kBytes = sizeof(Packet<double, 8>) * 2 * kStemThreads;
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
@@ -132,7 +135,7 @@ void stem_forward(Context& context, const StemPass& pass) {
   settle_norm_forward(gpu, pass.e_norm, parts, w.output().rows());
 }
 
-void stem_backward(Context& context, const StemPass& pass) {
+void stem_backward(Context& context, const StemBackward& pass) {
   if (pass.weight.grad == nullptr) return;
   constexpr int kBytes = sizeof(float) * kStemWarps * kStemChannels * kStemTaps;
   Gpu& gpu = context.gpu;

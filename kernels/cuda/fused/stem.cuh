@@ -69,8 +69,8 @@ EFFNET_DEVICE void split_mma(float* sums, const SplitPair (&a)[4], SplitPair b0,
 }
 
 // A lane's share of the m-th mma tile of the filters, for the i-th 8 places of the patch; each filter times its factor.
-template <class T>
-EFFNET_DEVICE SplitPair stem_weights(const StemPass& pass, int m, int i, const float* factors = nullptr) {
+template <class T, class Pass>
+EFFNET_DEVICE SplitPair stem_weights(const Pass& pass, int m, int i, const float* factors = nullptr) {
   const int c = kStemChannels * blockIdx.y + stem_channel(m, lane_id() / 4), k = 8 * i + lane_id() % 4 * 2;
   const auto weight = [&](int place) {
     const int tap = stem_tap(pass.window, place);
@@ -97,8 +97,8 @@ struct StemTile {
 };
 
 // With an odd width every other row is misaligned, and a pair is read in two halves.
-template <bool kEvenWidth>
-EFFNET_DEVICE StemTile load_stem_tile(const StemPass& pass, const StemWalk& walk, int index) {
+template <bool kEvenWidth, class Pass>
+EFFNET_DEVICE StemTile load_stem_tile(const Pass& pass, const StemWalk& walk, int index) {
   const Window& w = pass.window;
   const int row = index / walk.tiles_per_row, n = row / walk.rows_per_image, y = row - n * w.out_height;
   const int row_values = 3 * w.width;
@@ -129,7 +129,7 @@ EFFNET_DEVICE StemTile load_stem_tile(const StemPass& pass, const StemWalk& walk
 
 // Calls finish(tile, e) for each of this warp's tiles. e[h] is this lane's eight channels of its h-th pixel.
 template <bool kEvenWidth, class Finish>
-EFFNET_DEVICE void convolve_stem_tiles(const StemPass& pass, const StemWalk& walk, Finish finish) {
+EFFNET_DEVICE void convolve_stem_tiles(const StemForward& pass, const StemWalk& walk, Finish finish) {
   SplitPair weights[4][4];  // B fragments: [mma tile][8 places of the patch]
 #pragma unroll
   for (int i = 0; i < 16; ++i) weights[i / 4][i % 4] = stem_weights<f16>(pass, i / 4, i % 4);

@@ -153,13 +153,14 @@ __global__ void __launch_bounds__(kThreads) normalise_backward(NormReluBackward 
   if (index >= args.extent.size()) return;
   const Norm& norm = args.norm;
   const int c = static_cast<int>(index % norm.channels);
-  const auto p = load<kWidth>(norm.scale() + c), r = load<kWidth>(norm.r() + c), t = load<kWidth>(norm.t() + c);
+  const auto scale = load<kWidth>(norm.scale() + c);
+  const auto via_variance = load<kWidth>(norm.via_variance() + c), via_mean = load<kWidth>(norm.via_mean() + c);
   const auto shift = load<kWidth>(norm.shift() + c), values = load<kWidth>(args.x + index);
   auto grads = load<kWidth>((args.skip_grad != nullptr ? args.skip_grad : args.y_grad) + index);
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
-    const bool open = !relu || args.skip_grad != nullptr || normalised(values[i], p[i], shift[i]) > 0;
-    grads[i] = (open ? p[i] * grads[i] : 0) + (r[i] * values[i] + t[i]);
+    const bool open = !relu || args.skip_grad != nullptr || normalised(values[i], scale[i], shift[i]) > 0;
+    grads[i] = (open ? scale[i] * grads[i] : 0) + (via_variance[i] * values[i] + via_mean[i]);
   }
   store(args.x_grad + index, grads);
 }

@@ -45,7 +45,7 @@ struct PassOptions {
   bool use_batch = true;  // or frozen statistics
   bool trains = true;     // or parameters without gradients
   bool skip = false;
-  bool spends_g1 = false;  // the expand pass may overwrite it
+  bool overwrites_grad = false;  // the expand pass may overwrite dz(E)
 };
 
 // What the depthwise pass reads: E from an expand pass or from the stem, or a block's input as it is. `bare` is the

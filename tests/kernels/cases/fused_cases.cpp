@@ -28,11 +28,11 @@ std::vector<float> matrix(Trial& trial, int outputs, int inputs) {
 // The raw output that a forward pass writes. A backward pass may compute it again rather than read it, so there it
 // must be the true one.
 template <class Pass>
-View true_output(Trial& trial, Role role, int64_t count, Pass pass, void (FusedKernels::*forward)(const Pass&)) {
+View true_output(Trial& trial, Role role, Extent extent, Pass pass, void (FusedKernels::*forward)(const Pass&)) {
   Backend& backend = trial.backend();
   const DType type = role == Role::stem ? backend.fused()->stem_type() : backend.fused()->activation_type();
-  pass.e = {trial.state(std::vector<char>(count * size_of(type))), type};
-  pass.e_norm = trial.fresh_norm("forward norm", pass.e_norm.channels, true);
+  pass.e = {trial.state(std::vector<char>(extent.size() * size_of(type))), type};
+  pass.e_norm = trial.fresh_norm("forward norm", extent.channels, true);
   (backend.fused()->*forward)(pass);
   return pass.e;
 }
@@ -87,18 +87,18 @@ KernelCases stem_cases(const Window& window, PassOptions options) {
   return both_directions("stem", describe(window), options, [=](Trial& trial, FusedKernels& fused, bool backward) {
     const int channels = window.out_channels;
     const int64_t size = window.output().size();
-    StemPass pass{.window = window, .image = trial.input(trial.normal(window.input().size()))};
-    pass.weight.value = trial.input(matrix(trial, channels, 27));
+    const float* image = trial.input(trial.normal(window.input().size()));
+    const Weight weight{trial.input(matrix(trial, channels, 27))};
     if (!backward) {
       trial.expect_precision(Role::stem);
-      pass.e = trial.output("E", Role::stem, size);
-      pass.e_norm = trial.fresh_norm("E", channels, options.use_batch);
-      return fused.stem_forward(pass);
+      return fused.stem_forward({window, image, weight, trial.output("E", Role::stem, size),
+                                 trial.fresh_norm("E", channels, options.use_batch)});
     }
+    StemBackward pass{window, image, weight};
     pass.weight.grad = trial.updated("weight gradient", trial.normal(channels * 27));
     pass.e_norm = trial.settled_norm(channels);
-    pass.e = true_output(trial, Role::stem, size, pass, &FusedKernels::stem_forward);
-    pass.g1 = trial.input(Role::training, trial.normal(size));
+    pass.e = true_output(trial, Role::stem, window.output(), {window, image, weight}, &FusedKernels::stem_forward);
+    pass.normed_e_grad = trial.input(Role::training, trial.normal(size));
     fused.stem_backward(pass);
   });
 }
@@ -106,21 +106,21 @@ KernelCases stem_cases(const Window& window, PassOptions options) {
 KernelCases expand_cases(const PointwiseShape& shape, PassOptions options) {
   return both_directions("expand", describe(shape), options, [=](Trial& trial, FusedKernels& fused, bool backward) {
     const int64_t narrow = shape.rows() * shape.narrow, wide = shape.rows() * shape.wide;
-    ExpandPass pass{.shape = shape, .x = trial.input(Role::training, trial.normal(narrow, 1, 0.3F))};
-    pass.weight = trial.weight("weight", matrix(trial, shape.wide, shape.narrow), backward && options.trains);
+    const ConstView x = trial.input(Role::training, trial.normal(narrow, 1, 0.3F));
+    const Weight weight = trial.weight("weight", matrix(trial, shape.wide, shape.narrow), backward && options.trains);
     if (!backward) {
-      pass.e = trial.output("E", Role::training, wide);
-      pass.e_norm = trial.fresh_norm("E", shape.wide, options.use_batch);
-      return fused.expand_forward(pass);
+      return fused.expand_forward({shape, x, weight, trial.output("E", Role::training, wide),
+                                   trial.fresh_norm("E", shape.wide, options.use_batch)});
     }
-    pass.e_norm = trial.settled_norm(shape.wide);
-    pass.e = true_output(trial, Role::training, wide, pass, &FusedKernels::expand_forward);
-    pass.g1 = trial.input(Role::training, trial.normal(wide));
-    if (options.spends_g1) {
-      const size_t bytes = wide * size_of(pass.g1.dtype);
-      pass.spent_g1 = {trial.state(std::vector<char>(bytes)), pass.g1.dtype};
-      trial.backend().copy(pass.spent_g1.data, pass.g1.data, bytes);
-      pass.g1 = pass.spent_g1;
+    ExpandBackward pass{.shape = shape, .x = x, .weight = weight, .e_norm = trial.settled_norm(shape.wide)};
+    pass.e = true_output(trial, Role::training, {shape.samples, shape.pixels, shape.wide}, {shape, x, weight},
+                         &FusedKernels::expand_forward);
+    pass.normed_e_grad = trial.input(Role::training, trial.normal(wide));
+    if (options.overwrites_grad) {
+      const size_t bytes = wide * size_of(pass.normed_e_grad.dtype);
+      pass.room_for_e_grad = {trial.state(std::vector<char>(bytes)), pass.normed_e_grad.dtype};
+      trial.backend().copy(pass.room_for_e_grad.data, pass.normed_e_grad.data, bytes);
+      pass.normed_e_grad = pass.room_for_e_grad;
     }
     if (options.skip) pass.skipped = trial.input(Role::training, trial.normal(narrow));
     // With stored statistics the case stands for the first layer that trains, whose input needs no gradient.
@@ -135,26 +135,26 @@ KernelCases depthwise_cases(const Window& window, DepthwiseInput input, PassOpti
   const auto run = [=](Trial& trial, FusedKernels& fused, bool backward) {
     const int channels = window.channels;
     const int64_t in = window.input().size(), out = window.output().size();
-    DepthwisePass pass{.window = window};
-    pass.e = trial.input(input == DepthwiseInput::stem ? Role::stem : Role::training, trial.normal(in));
-    pass.weight = trial.weight("weight", matrix(trial, channels, window.taps()), backward && options.trains);
+    const ConstView e = trial.input(input == DepthwiseInput::stem ? Role::stem : Role::training, trial.normal(in));
+    const Weight weight = trial.weight("weight", matrix(trial, channels, window.taps()), backward && options.trains);
+    Norm e_norm;
     if (input != DepthwiseInput::plain && !bare) {
-      pass.e_norm = backward ? trial.norm_for_gradient("E", channels, options.use_batch, options.trains)
-                             : trial.settled_norm(channels);
+      e_norm = backward ? trial.norm_for_gradient("E", channels, options.use_batch, options.trains)
+                        : trial.settled_norm(channels);
     }
     if (!backward) {
-      pass.d = trial.output("D", Role::training, out);
-      if (!bare) pass.d_norm = trial.fresh_norm("D", channels, options.use_batch);
-      return fused.depthwise_forward(pass);
+      return fused.depthwise_forward({window, e, e_norm, weight, trial.output("D", Role::training, out),
+                                      bare ? Norm() : trial.fresh_norm("D", channels, options.use_batch)});
     }
+    DepthwiseBackward pass{window, e, e_norm, weight};
     pass.g = trial.input(Role::training, trial.normal(out));
     if (!bare) {
       pass.d = trial.input(Role::training, trial.normal(out));
       pass.d_norm = trial.settled_norm(channels);
       pass.gate = trial.input(trial.uniform(window.batch * channels, 0, 1));
-      pass.spread = trial.input(trial.normal(window.batch * channels, 0.3F));
+      pass.squeeze_grad = trial.input(trial.normal(window.batch * channels, 0.3F));
     }
-    pass.g1 = trial.output("G1", Role::training, in);
+    pass.normed_e_grad = trial.output("dz(E)", Role::training, in);
     fused.depthwise_backward(pass);
   };
   return both_directions("depthwise", describe(window) + source, options, run);
@@ -165,15 +165,15 @@ KernelCases project_cases(const PointwiseShape& shape, int squeezed, PassOptions
     const int64_t narrow = shape.rows() * shape.narrow, wide = shape.rows() * shape.wide;
     const int gates = shape.samples * shape.wide, hidden = shape.samples * squeezed;
     const bool trains = backward && options.trains;
-    ProjectPass pass{.shape = shape, .d = trial.input(Role::training, trial.normal(wide))};
-    pass.weight = trial.weight("weight", matrix(trial, shape.narrow, shape.wide), trains);
-    pass.excite = {.squeezed = squeezed,
-                   .reduce = trial.weight("reduce", matrix(trial, squeezed, shape.wide), trains),
-                   .reduce_bias = trial.weight("reduce bias", trial.normal(squeezed), trains),
-                   .restore = trial.weight("restore", matrix(trial, shape.wide, squeezed), trains),
-                   .restore_bias = trial.weight("restore bias", trial.normal(shape.wide), trains)};
+    const ConstView d = trial.input(Role::training, trial.normal(wide));
+    const Weight weight = trial.weight("weight", matrix(trial, shape.narrow, shape.wide), trains);
+    const Excite excite{.squeezed = squeezed,
+                        .reduce = trial.weight("reduce", matrix(trial, squeezed, shape.wide), trains),
+                        .reduce_bias = trial.weight("reduce bias", trial.normal(squeezed), trains),
+                        .restore = trial.weight("restore", matrix(trial, shape.wide, squeezed), trains),
+                        .restore_bias = trial.weight("restore bias", trial.normal(shape.wide), trains)};
     if (!backward) {
-      pass.d_norm = trial.settled_norm(shape.wide);
+      ProjectForward pass{shape, d, trial.settled_norm(shape.wide), excite, weight};
       pass.excite.pooled = trial.output("pooled", gates);
       pass.excite.hidden = trial.output("hidden", hidden);
       pass.excite.gate = trial.output("gate", gates);
@@ -182,13 +182,14 @@ KernelCases project_cases(const PointwiseShape& shape, int squeezed, PassOptions
       fused.squeeze_forward(pass);
       return fused.project_forward(pass);
     }
-    pass.d_norm = trial.norm_for_gradient("D", shape.wide, options.use_batch, options.trains);
+    ProjectBackward pass{shape, d, trial.norm_for_gradient("D", shape.wide, options.use_batch, options.trains), excite,
+                         weight};
     pass.excite.pooled = trial.input(trial.normal(gates));
     pass.excite.hidden = trial.input(trial.normal(hidden));
     pass.excite.gate = trial.input(trial.uniform(gates, 0, 1));
     pass.o_grad = trial.input(Role::training, trial.normal(narrow));
     pass.g = trial.output("G", Role::training, wide);
-    pass.spread = trial.output("spread", gates);
+    pass.squeeze_grad = trial.output("squeeze_grad", gates);
     fused.project_backward(pass);
   });
 }
@@ -196,19 +197,21 @@ KernelCases project_cases(const PointwiseShape& shape, int squeezed, PassOptions
 KernelCases output_cases(Extent extent, PassOptions options) {
   const std::string shape = fmt::format("{}x{}x{}", extent.samples, extent.pixels, extent.channels);
   return both_directions("output", shape, options, [=](Trial& trial, FusedKernels& fused, bool backward) {
-    OutputPass pass{.extent = extent, .o = trial.input(Role::training, trial.normal(extent.size()))};
+    const ConstView o = trial.input(Role::training, trial.normal(extent.size()));
+    const float* keep = nullptr;
     if (options.skip && options.use_batch) {  // stochastic depth is off with stored statistics
-      std::vector<float> keep(extent.samples, 1.25F);
-      keep[1] = 0;
-      pass.keep = trial.input(keep);
+      std::vector<float> factors(extent.samples, 1.25F);
+      factors[1] = 0;
+      keep = trial.input(factors);
     }
     if (!backward) {
-      pass.o_norm = trial.settled_norm(extent.channels);
+      OutputForward pass{extent, o, trial.settled_norm(extent.channels), keep};
       if (options.skip) pass.x = trial.input(Role::training, trial.normal(extent.size()));
       pass.y = trial.output("Y", Role::training, extent.size());
       return fused.output_forward(pass);
     }
-    pass.o_norm = trial.norm_for_gradient("O", extent.channels, options.use_batch, options.trains);
+    OutputBackward pass{extent, o, trial.norm_for_gradient("O", extent.channels, options.use_batch, options.trains),
+                        keep};
     pass.y_grad = trial.input(Role::training, trial.normal(extent.size()));
     pass.o_grad = trial.output("dO", Role::training, extent.size());
     fused.output_backward(pass);
@@ -218,15 +221,15 @@ KernelCases output_cases(Extent extent, PassOptions options) {
 KernelCases head_pool_cases(Extent extent, PassOptions options) {
   const std::string shape = fmt::format("{}x{}x{}", extent.samples, extent.pixels, extent.channels);
   return both_directions("head pool", shape, options, [=](Trial& trial, FusedKernels& fused, bool backward) {
-    HeadPoolPass pass{.extent = extent, .e = trial.input(Role::training, trial.normal(extent.size()))};
+    const ConstView e = trial.input(Role::training, trial.normal(extent.size()));
     if (!backward) {
-      pass.e_norm = trial.settled_norm(extent.channels);
+      HeadPoolForward pass{extent, e, trial.settled_norm(extent.channels)};
       pass.pooled = trial.output("pooled", extent.samples * extent.channels);
       return fused.head_pool_forward(pass);
     }
-    pass.e_norm = trial.norm_for_gradient("E", extent.channels, options.use_batch, options.trains);
+    HeadPoolBackward pass{extent, e, trial.norm_for_gradient("E", extent.channels, options.use_batch, options.trains)};
     pass.pooled_grad = trial.input(trial.normal(extent.samples * extent.channels, static_cast<float>(extent.pixels)));
-    pass.g1 = trial.output("G1", Role::training, extent.size());
+    pass.normed_e_grad = trial.output("dz(E)", Role::training, extent.size());
     fused.head_pool_backward(pass);
   });
 }

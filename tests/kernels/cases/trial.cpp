@@ -131,8 +131,8 @@ Norm Trial::norm_with_constants(int channels, Use use) {
             .constants = constants.data()};
   for (int c = 0; c < channels; ++c) {
     settle_forward(norm, c, {});
-    norm.r()[c] = use == Use::input ? 0.2F * static_cast<float>(random_.normal()) : NAN;
-    norm.t()[c] = use == Use::input ? 0.2F * static_cast<float>(random_.normal()) : NAN;
+    norm.via_variance()[c] = use == Use::input ? 0.2F * static_cast<float>(random_.normal()) : NAN;
+    norm.via_mean()[c] = use == Use::input ? 0.2F * static_cast<float>(random_.normal()) : NAN;
   }
   return {.channels = channels,
           .use_batch = true,
@@ -152,7 +152,7 @@ Norm Trial::norm_for_gradient(const std::string& name, int channels, bool use_ba
     norm.gamma_grad = updated(name + " gamma gradient", normal(channels));
     norm.beta_grad = updated(name + " beta gradient", normal(channels));
   }
-  watch(name + " r and t", norm.r(), 2 * channels);
+  watch(name + " via_variance and via_mean", norm.via_variance(), 2 * channels);
   return norm;
 }
 

@@ -40,9 +40,9 @@ TEST_CASE("every variant of the fused GEMMs agrees with the reference") {
   check_on_card(expand_cases({1, 1300, 16, 264}, {.skip = true}));
 }
 
-TEST_CASE("the expansion's gradients are the same if it may overwrite G1") {
-  // With a forced variant, 120 narrow channels also split the weight gradient among blocks that read the same G1.
-  const KernelCases cases = expand_cases({4, 21, 120, 296}, {.skip = true, .spends_g1 = true});
+TEST_CASE("the expansion's gradients are the same if it may overwrite dz(E)") {
+  // With a forced variant, 120 narrow channels also split the weight gradient among blocks that read the same dz(E).
+  const KernelCases cases = expand_cases({4, 21, 120, 296}, {.skip = true, .overwrites_grad = true});
   if (const auto card = test_card(Needs::sm80)) check_variants(card->backend(), {cases.back()}, 5);
 }
 
@@ -71,21 +71,22 @@ TEST_CASE("the stem keeps what is left of a grey image under filters that nearly
     for (const float grey : trial.normal(window.input().rows())) image.insert(image.end(), 3, grey);
     for (size_t i = 0; i < filters.size(); i += 3) filters[i] = -0.999F * (filters[i + 1] + filters[i + 2]);
     trial.expect_precision(Role::stem);
-    const StemPass pass{.window = window,
-                        .image = trial.input(image),
-                        .weight = {trial.input(filters)},
-                        .e = trial.output("E", Role::stem, window.output().size()),
-                        .e_norm = trial.fresh_norm("E", 16, true)};
+    const StemForward pass{.window = window,
+                           .image = trial.input(image),
+                           .weight = {trial.input(filters)},
+                           .e = trial.output("E", Role::stem, window.output().size()),
+                           .e_norm = trial.fresh_norm("E", 16, true)};
     trial.backend().fused()->stem_forward(pass);
     return pass;
   };
-  // With p = t = 0 and r = 1, all of the gradient comes from the E that the backward pass computes again.
+  // With only via_variance not zero, all of the gradient comes from the E that the backward pass computes again.
   const auto backward = [&](Trial& trial) {
-    StemPass pass = grey_pass(trial);
+    const StemForward forward = grey_pass(trial);
+    StemBackward pass{window, forward.image, forward.weight, forward.e};
     std::vector<float> constants(Norm::kRows * 16);
     std::fill_n(constants.begin() + 2 * 16, 16, 1.F);
     pass.e_norm = {.channels = 16, .constants = trial.input(constants)};
-    pass.g1 = trial.input(Role::training, trial.normal(window.output().size()));
+    pass.normed_e_grad = trial.input(Role::training, trial.normal(window.output().size()));
     trial.expect_precision(Role::training);
     pass.weight.grad = trial.updated("weight gradient", std::vector<float>(16 * 27));
     trial.backend().fused()->stem_backward(pass);
@@ -109,11 +110,11 @@ TEST_CASE("the projection's statistics survive a mean of 80 deviations") {
     const PointwiseShape shape{2, 1500, 48, 16};
     std::vector<float> identity(Norm::kRows * shape.wide);
     std::fill_n(identity.begin(), shape.wide, 1.F);
-    ProjectPass pass{.shape = shape,
-                     .d = trial.input(Role::training, trial.normal(shape.rows() * shape.wide, 2, 40)),
-                     .d_norm = {.channels = shape.wide, .constants = trial.input(identity)},
-                     .excite = {.gate = trial.input(std::vector<float>(2 * shape.wide, 1))},
-                     .weight = trial.weight("", trial.uniform(shape.narrow * shape.wide, 0.12F, 0.13F), false)};
+    ProjectForward pass{.shape = shape,
+                        .d = trial.input(Role::training, trial.normal(shape.rows() * shape.wide, 2, 40)),
+                        .d_norm = {.channels = shape.wide, .constants = trial.input(identity)},
+                        .excite = {.gate = trial.input(std::vector<float>(2 * shape.wide, 1))},
+                        .weight = trial.weight("", trial.uniform(shape.narrow * shape.wide, 0.12F, 0.13F), false)};
     trial.expect_precision(Role::training);
     pass.o = trial.output("O", Role::training, shape.rows() * shape.narrow);
     trial.expect_precision(Role::plain, 10);
@@ -127,10 +128,10 @@ TEST_CASE("a norm's gradient survives a mean of 80 deviations") {
   const auto run = [](Trial& trial) {
     const Extent extent{2, 3000, 16};
     trial.expect_precision(Role::plain, 10);
-    OutputPass pass{.extent = extent,
-                    .o = trial.input(Role::training, trial.normal(extent.size(), 1, 80)),
-                    .o_norm = far_norm(trial, "O", extent.channels),
-                    .y_grad = trial.input(Role::training, trial.normal(extent.size()))};
+    OutputBackward pass{.extent = extent,
+                        .o = trial.input(Role::training, trial.normal(extent.size(), 1, 80)),
+                        .o_norm = far_norm(trial, "O", extent.channels),
+                        .y_grad = trial.input(Role::training, trial.normal(extent.size()))};
     trial.expect_precision(Role::training);
     pass.o_grad = trial.output("dO", Role::training, extent.size());
     trial.backend().fused()->output_backward(pass);
@@ -166,7 +167,7 @@ class RepeatedBackward {
              .weight = weight("project", kShape.narrow * kShape.wide),
              .o_grad = tensor(kShape.narrow),
              .g = trial.output("G", Role::training, kShape.rows() * kShape.wide),
-             .spread = trial.output("spread", kGates)};
+             .squeeze_grad = trial.output("squeeze_grad", kGates)};
     filter_ = {.window = window_of({kShape.samples, 4, 5, kShape.wide}),
                .e = tensor(kShape.wide),
                .weight = weight("filter", 9 * kShape.wide),
@@ -174,8 +175,8 @@ class RepeatedBackward {
                .d_norm = trial.settled_norm(kShape.wide),
                .g = tensor(kShape.wide),
                .gate = table(kGates),
-               .spread = table(kGates),
-               .g1 = trial.output("G1", Role::training, kShape.rows() * kShape.wide)};
+               .squeeze_grad = table(kGates),
+               .normed_e_grad = trial.output("dz(E)", Role::training, kShape.rows() * kShape.wide)};
   }
 
   // Passes of different sizes, so that one cannot stand in for another's scratch memory.
@@ -202,8 +203,8 @@ class RepeatedBackward {
 
   Backend& backend_;
   std::vector<Input> inputs_;
-  ProjectPass pass_{};
-  DepthwisePass filter_{};
+  ProjectBackward pass_{};
+  DepthwiseBackward filter_{};
 };
 
 TEST_CASE("many backward passes add to one gradient, and need their inputs no longer than the call") {

@@ -98,27 +98,26 @@ void launch_block(FusedKernels& fused, const BlockShape& block, void* memory, bo
   const Weight weight{floats, memory, trains ? floats : nullptr};
   const auto norm = [&](int channels) { return Norm{.channels = channels, .use_batch = true, .constants = floats}; };
   const Window& w = block.depthwise;
-  const ExpandPass expand{.shape = {w.batch, w.input().pixels, block.in_channels, w.channels},
-                          .weight = weight,
-                          .e_norm = norm(w.channels),
-                          .skipped = block.has_skip ? tensor : View{},
-                          .x_grad = tensor};
-  const DepthwisePass depthwise{w, tensor, block.expands ? norm(w.channels) : Norm{}, weight, tensor, norm(w.channels)};
-  const ProjectPass project{.shape = {w.batch, w.output().pixels, block.out_channels, w.channels},
-                            .d_norm = norm(w.channels),
-                            .excite = {block.squeezed, weight},
-                            .weight = weight,
-                            .o_norm = norm(block.out_channels)};
-  const OutputPass output{.extent = block.output(), .o_norm = norm(block.out_channels)};
-  if (block.expands) fused.expand_forward(expand);
-  fused.depthwise_forward(depthwise);
+  const Norm wide_norm = norm(w.channels), e_norm = block.expands ? wide_norm : Norm{},
+             o_norm = norm(block.out_channels);
+  const PointwiseShape expand{w.batch, w.input().pixels, block.in_channels, w.channels};
+  const ProjectForward project{.shape = {w.batch, w.output().pixels, block.out_channels, w.channels},
+                               .d_norm = wide_norm,
+                               .excite = {block.squeezed, weight},
+                               .weight = weight,
+                               .o_norm = o_norm};
+  if (block.expands) fused.expand_forward({.shape = expand, .weight = weight, .e_norm = e_norm});
+  fused.depthwise_forward({w, tensor, e_norm, weight, tensor, wide_norm});
   fused.squeeze_forward(project);
   fused.project_forward(project);
-  fused.output_forward(output);
-  fused.output_backward(output);
-  fused.project_backward(project);
-  fused.depthwise_backward(depthwise);
-  if (block.expands) fused.expand_backward(expand);
+  fused.output_forward({.extent = block.output(), .o_norm = o_norm});
+  fused.output_backward({.extent = block.output(), .o_norm = o_norm});
+  fused.project_backward({.shape = project.shape, .d_norm = wide_norm, .excite = project.excite, .weight = weight});
+  fused.depthwise_backward({w, tensor, e_norm, weight, tensor, wide_norm});
+  const View skipped = block.has_skip ? tensor : View{};
+  if (block.expands) {
+    fused.expand_backward({.shape = expand, .weight = weight, .e_norm = e_norm, .skipped = skipped, .x_grad = tensor});
+  }
   fused.finish_gradients();
 }
 

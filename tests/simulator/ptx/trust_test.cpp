@@ -59,15 +59,15 @@ TEST_CASE_FIXTURE(OwnCache, "each defect leads to the first rung that avoids it,
   for (const Planted& planted : std::vector<Planted>{
            {{}, tiny_training(), "", "Checking the card"},
            {{Kind::graphs, "depthwise_backward"}, tiny_training(), plain, "the gradient from a graph had other bits"},
-           {{Kind::overlap, "ExpandBackward"}, tiny_training(), plain, "with overlapping launches had other bits"},
+           {{Kind::overlap, "ExpandBackwardOp"}, tiny_training(), plain, "with overlapping launches had other bits"},
            {{Kind::graphs, "folded::project"}, tiny_inference(), plain, "the logits from a graph had other bits"},
            {{Kind::wrong, "fused::stem_backward"}, tiny_training(), fp32, "the gradient of conv_stem differed"},
-           {{Kind::nan, "ProjectForward"}, tiny_training(), fp32, "NaN"},
+           {{Kind::nan, "ProjectForwardOp"}, tiny_training(), fp32, "NaN"},
            {{Kind::wrong, "folded::project"}, tiny_inference(), fp32, "the logits differed"},
            {{Kind::wrong, "update"}, tiny_training(), "cpu", "Using the CPU: the simulated small card (sm_90) failed"},
            {{Kind::wrong, "dropout"}, tiny_training(), "cpu", "differed"},
            {{Kind::wrong, "augment"}, tiny_inference(), "cpu", "the logits differed"},
-           {{Kind::crash, "ProjectForward"}, tiny_training(), "cpu", "illegal memory access"}}) {
+           {{Kind::crash, "ProjectForwardOp"}, tiny_training(), "cpu", "illegal memory access"}}) {
     AllNotes notes;
     const std::string rung = rung_of(planted.defect, planted.job, notes);
     INFO(std::string(planted.defect.kernel), ": ", notes.text);

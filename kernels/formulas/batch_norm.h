@@ -84,4 +84,11 @@ EFFNET_HOST_DEVICE void settle_backward(const Norm& norm, int c, const GradientM
   norm.via_mean()[c] = static_cast<float>(-share * beta_grad - via_variance * norm.mean()[c]);
 }
 
+// dx, once the norm's gradient is settled. The fast kernels compute the same from constants that they keep in
+// registers.
+EFFNET_HOST_DEVICE float norm_input_grad(const Norm& norm, int c, float x, float g) {
+  const float direct = norm.scale()[c] * g, via_variance = norm.via_variance()[c] * x, via_mean = norm.via_mean()[c];
+  return direct + (via_variance + via_mean);
+}
+
 }  // namespace effnet::kernels

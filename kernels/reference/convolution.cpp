@@ -3,65 +3,14 @@
 //   full       y[n,i,j,o] = sum over (u,v,c) of x[n, i*s+u-top, j*s+v-left, c] * w[o,u,v,c]
 //   depthwise  y[n,i,j,c] = sum over (u,v)   of x[n, i*s+u-top, j*s+v-left, c] * w[u,v,c]
 //
-// Either is a list of products y[a] += x[b] * w[c]. So each product also sends dy[a] * w[c] back to dx[b], and
-// dy[a] * x[b] to dw[c]: one walk over the list serves the forward and the backward pass.
+// Places outside the image count as zero. Backward runs through the same products: each y += x * w sends dy * w back
+// to dx, and dy * x to dw.
 #include <algorithm>
 #include <vector>
 
 #include "effnet/kernels/reference/reference.h"
 
 namespace effnet::kernels::reference {
-namespace {
-
-// Calls visit(output pixel, input pixel, tap) wherever the window covers a real pixel.
-template <class Visit>
-void for_each_tap(const Window& w, const Visit& visit) {
-  for (int64_t out = 0; out < w.output().rows(); ++out) {
-    const int64_t n = out / w.output().pixels, i = out / w.out_width % w.out_height, j = out % w.out_width;
-    for (int tap = 0; tap < w.taps(); ++tap) {
-      const int64_t row = i * w.stride + tap / w.kernel_width - w.pad_top;
-      const int64_t column = j * w.stride + tap % w.kernel_width - w.pad_left;
-      if (row < 0 || row >= w.height || column < 0 || column >= w.width) continue;
-      visit(out, (n * w.height + row) * w.width + column, tap);
-    }
-  }
-}
-
-// Calls product(index of y, index of x, index of the weight).
-template <class Product>
-void for_each_product(const Window& w, bool depthwise, const Product& product) {
-  for_each_tap(w, [&](int64_t out, int64_t in, int64_t tap) {
-    const int64_t y = out * w.out_channels, x = in * w.channels;
-    if (depthwise) {
-      for (int c = 0; c < w.channels; ++c) product(y + c, x + c, tap * w.channels + c);
-      return;
-    }
-    for (int o = 0; o < w.out_channels; ++o) {
-      for (int c = 0; c < w.channels; ++c) product(y + o, x + c, (o * w.taps() + tap) * w.channels + c);
-    }
-  });
-}
-
-void convolve_by_products(const Convolve& args, bool depthwise) {
-  std::vector<double> y(args.window.output().size());
-  for_each_product(args.window, depthwise,
-                   [&](int64_t a, int64_t b, int64_t c) { y[a] += double{args.x[b]} * args.weight[c]; });
-  std::copy(y.begin(), y.end(), args.y);
-}
-
-void convolve_backward_by_products(const ConvolveBackward& args, bool depthwise) {
-  const Window& w = args.window;
-  std::vector<double> x_grad(w.input().size());
-  std::vector<double> weight_grad(int64_t{w.taps()} * w.channels * (depthwise ? 1 : w.out_channels));
-  for_each_product(w, depthwise, [&](int64_t a, int64_t b, int64_t c) {
-    x_grad[b] += double{args.y_grad[a]} * args.weight[c];
-    weight_grad[c] += double{args.y_grad[a]} * args.x[b];
-  });
-  if (args.x_grad != nullptr) std::copy(x_grad.begin(), x_grad.end(), args.x_grad);
-  if (args.weight_grad != nullptr) std::copy(weight_grad.begin(), weight_grad.end(), args.weight_grad);
-}
-
-}  // namespace
 
 void Plain::matmul(const Matmul& args) {
   const int64_t m = args.m, n = args.n, k = args.k;
@@ -79,10 +28,105 @@ void Plain::matmul(const Matmul& args) {
   }
 }
 
-void Plain::convolve(const Convolve& args) { convolve_by_products(args, false); }
-void Plain::convolve_backward(const ConvolveBackward& args) { convolve_backward_by_products(args, false); }
-void Plain::depthwise(const Convolve& args) { convolve_by_products(args, true); }
-void Plain::depthwise_backward(const ConvolveBackward& args) { convolve_backward_by_products(args, true); }
+void Plain::convolve(const Convolve& args) {
+  const Window& w = args.window;
+  std::vector<double> y(w.output().size());
+  for (int64_t n = 0; n < w.batch; ++n) {
+    for (int i = 0; i < w.out_height; ++i) {
+      for (int j = 0; j < w.out_width; ++j) {
+        for (int u = 0; u < w.kernel_height; ++u) {
+          for (int v = 0; v < w.kernel_width; ++v) {
+            const int row = i * w.stride + u - w.pad_top, column = j * w.stride + v - w.pad_left;
+            if (row < 0 || row >= w.height || column < 0 || column >= w.width) continue;
+            const int64_t in = ((n * w.height + row) * w.width + column) * w.channels;
+            const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
+            for (int64_t o = 0; o < w.out_channels; ++o) {
+              const int64_t tap = ((o * w.kernel_height + u) * w.kernel_width + v) * w.channels;
+              for (int c = 0; c < w.channels; ++c) y[out + o] += double{args.x[in + c]} * args.weight[tap + c];
+            }
+          }
+        }
+      }
+    }
+  }
+  std::copy(y.begin(), y.end(), args.y);
+}
+
+void Plain::convolve_backward(const ConvolveBackward& args) {
+  const Window& w = args.window;
+  std::vector<double> x_grad(w.input().size()), weight_grad(int64_t{w.out_channels} * w.taps() * w.channels);
+  for (int64_t n = 0; n < w.batch; ++n) {
+    for (int i = 0; i < w.out_height; ++i) {
+      for (int j = 0; j < w.out_width; ++j) {
+        for (int u = 0; u < w.kernel_height; ++u) {
+          for (int v = 0; v < w.kernel_width; ++v) {
+            const int row = i * w.stride + u - w.pad_top, column = j * w.stride + v - w.pad_left;
+            if (row < 0 || row >= w.height || column < 0 || column >= w.width) continue;
+            const int64_t in = ((n * w.height + row) * w.width + column) * w.channels;
+            const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
+            for (int64_t o = 0; o < w.out_channels; ++o) {
+              const int64_t tap = ((o * w.kernel_height + u) * w.kernel_width + v) * w.channels;
+              for (int c = 0; c < w.channels; ++c) {
+                x_grad[in + c] += double{args.y_grad[out + o]} * args.weight[tap + c];
+                weight_grad[tap + c] += double{args.y_grad[out + o]} * args.x[in + c];
+              }
+            }
+          }
+        }
+      }
+    }
+  }
+  if (args.x_grad != nullptr) std::copy(x_grad.begin(), x_grad.end(), args.x_grad);
+  if (args.weight_grad != nullptr) std::copy(weight_grad.begin(), weight_grad.end(), args.weight_grad);
+}
+
+void Plain::depthwise(const Convolve& args) {
+  const Window& w = args.window;
+  std::vector<double> y(w.output().size());
+  for (int64_t n = 0; n < w.batch; ++n) {
+    for (int i = 0; i < w.out_height; ++i) {
+      for (int j = 0; j < w.out_width; ++j) {
+        for (int u = 0; u < w.kernel_height; ++u) {
+          for (int v = 0; v < w.kernel_width; ++v) {
+            const int row = i * w.stride + u - w.pad_top, column = j * w.stride + v - w.pad_left;
+            if (row < 0 || row >= w.height || column < 0 || column >= w.width) continue;
+            const int64_t in = ((n * w.height + row) * w.width + column) * w.channels;
+            const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
+            const int tap = (u * w.kernel_width + v) * w.channels;
+            for (int c = 0; c < w.channels; ++c) y[out + c] += double{args.x[in + c]} * args.weight[tap + c];
+          }
+        }
+      }
+    }
+  }
+  std::copy(y.begin(), y.end(), args.y);
+}
+
+void Plain::depthwise_backward(const ConvolveBackward& args) {
+  const Window& w = args.window;
+  std::vector<double> x_grad(w.input().size()), weight_grad(int64_t{w.taps()} * w.channels);
+  for (int64_t n = 0; n < w.batch; ++n) {
+    for (int i = 0; i < w.out_height; ++i) {
+      for (int j = 0; j < w.out_width; ++j) {
+        for (int u = 0; u < w.kernel_height; ++u) {
+          for (int v = 0; v < w.kernel_width; ++v) {
+            const int row = i * w.stride + u - w.pad_top, column = j * w.stride + v - w.pad_left;
+            if (row < 0 || row >= w.height || column < 0 || column >= w.width) continue;
+            const int64_t in = ((n * w.height + row) * w.width + column) * w.channels;
+            const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
+            const int tap = (u * w.kernel_width + v) * w.channels;
+            for (int c = 0; c < w.channels; ++c) {
+              x_grad[in + c] += double{args.y_grad[out + c]} * args.weight[tap + c];
+              weight_grad[tap + c] += double{args.y_grad[out + c]} * args.x[in + c];
+            }
+          }
+        }
+      }
+    }
+  }
+  if (args.x_grad != nullptr) std::copy(x_grad.begin(), x_grad.end(), args.x_grad);
+  if (args.weight_grad != nullptr) std::copy(weight_grad.begin(), weight_grad.end(), args.weight_grad);
+}
 
 void Plain::pool(const Pool& pool, const float* x, float* y) {
   for (int64_t i = 0; i < pool.window.output().size(); ++i) y[i] = pooled_value(pool, x, i);

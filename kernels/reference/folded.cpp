@@ -11,12 +11,7 @@ Values add_bias_and_activate(Values values, const KeptWeight& layer) {
 
 // Without the bias.
 Values pointwise(Extent in, const float* x, const KeptWeight& layer) {
-  return product({.m = static_cast<int>(in.rows()),
-                  .n = static_cast<int>(layer.bias.size()),
-                  .k = in.channels,
-                  .transpose_b = true,
-                  .a = x,
-                  .b = layer.weight.data()});
+  return a_times_bt(x, layer.weight.data(), static_cast<int>(in.rows()), std::ssize(layer.bias), in.channels);
 }
 
 class Stem : public FoldedStem {
@@ -61,11 +56,10 @@ class Block : public FoldedBlock {
                .hidden = hidden.data(),
                .gate = gate.data()},
               wide.samples, wide.channels);
-    d = tabulate(wide, [&](int64_t i, int n, int c) { return d[i] * gate[n * wide.channels + c]; });
-
-    const Values o = pointwise(wide, d.data(), project_);
-    const auto output = [&](int64_t i, int, int c) { return o[i] + project_.bias[c] + (shape.has_skip ? x[i] : 0); };
-    put(tabulate(shape.output(), output), y.as<float>());
+    const Values o = pointwise(wide, times_channels(wide, d.data(), gate.data()).data(), project_);
+    for (size_t i = 0; i < o.size(); ++i) {
+      y.as<float>()[i] = o[i] + project_.bias[i % shape.out_channels] + (shape.has_skip ? x[i] : 0);
+    }
   }
 
  private:

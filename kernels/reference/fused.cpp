@@ -22,21 +22,20 @@ Values slopes(const Norm& norm, Extent extent, ConstView x) {
   return values;
 }
 
-// What the projection reads: SiLU(z(D)) gate.
-template <class Pass>
-Values gated(const Pass& pass) {
-  const Values a = activated(pass.d_norm, wide_side(pass.shape), pass.d);
-  return tabulate(wide_side(pass.shape),
-                  [&](int64_t i, int n, int c) { return a[i] * pass.excite.gate[n * pass.shape.wide + c]; });
+// Stochastic depth: each sample times its factor. `keep` is null for 1.
+Values kept(Extent extent, const float* x, const float* keep) {
+  Values y(x, x + extent.size());
+  for (int64_t i = 0; keep != nullptr && i < extent.size(); ++i) y[i] *= keep[i / extent.channels / extent.pixels];
+  return y;
 }
 
 // The gradient of z(D), by both of its ways to the loss: see formulas/excite.h.
 Values both_ways(const Norm& d_norm, Extent extent, ConstView d, ConstView g, const float* gate,
                  const float* squeeze_grad) {
-  const Values slope = slopes(d_norm, extent, d);
-  return tabulate(extent, [&](int64_t i, int n, int c) {
-    return gate[n * extent.channels + c] * g.as<float>()[i] + squeeze_grad[n * extent.channels + c] * slope[i];
-  });
+  Values z_grad = times_channels(extent, g.as<float>(), gate);
+  const Values via_squeeze = times_channels(extent, slopes(d_norm, extent, d).data(), squeeze_grad);
+  for (int64_t i = 0; i < extent.size(); ++i) z_grad[i] += via_squeeze[i];
+  return z_grad;
 }
 
 Values column_sums(const Values& x, int rows, int columns) {
@@ -48,26 +47,17 @@ Values column_sums(const Values& x, int rows, int columns) {
 // Adds to the four parameters' gradients, and returns the gradient of excite.pooled.
 Values excite_backward(const Excite& excite, int samples, int channels, const Values& gate_grad) {
   const int squeezed = excite.squeezed;
-  const Values logit_grad = tabulate({samples, 1, channels}, [&](int64_t i, int, int) {
-    return gate_grad[i] * excite.gate[i] * (1 - excite.gate[i]);
-  });
-  const Values hidden = tabulate({samples, 1, squeezed}, [&](int64_t i, int, int) { return silu(excite.hidden[i]); });
-  Values hidden_grad = product({.m = samples,
-                                .n = squeezed,
-                                .k = channels,
-                                .transpose_b = true,
-                                .a = logit_grad.data(),
-                                .b = excite.restore.value});
+  Values logit_grad(gate_grad.size()), hidden(int64_t{samples} * squeezed);
+  for (size_t i = 0; i < logit_grad.size(); ++i) logit_grad[i] = gate_grad[i] * excite.gate[i] * (1 - excite.gate[i]);
+  for (size_t i = 0; i < hidden.size(); ++i) hidden[i] = silu(excite.hidden[i]);
+  Values hidden_grad = a_times_bt(logit_grad.data(), excite.restore.value, samples, squeezed, channels);
   for (size_t i = 0; i < hidden_grad.size(); ++i) hidden_grad[i] *= silu_slope(excite.hidden[i]);
 
-  const auto outer_sum = [&](const float* narrow, const float* wide) {
-    return product({.m = squeezed, .n = channels, .k = samples, .transpose_a = true, .a = narrow, .b = wide});
-  };
-  add_to_gradient(outer_sum(hidden.data(), logit_grad.data()), excite.restore.grad);
+  add_to_gradient(at_times_b(hidden.data(), logit_grad.data(), squeezed, channels, samples), excite.restore.grad);
   add_to_gradient(column_sums(logit_grad, samples, channels), excite.restore_bias.grad);
-  add_to_gradient(outer_sum(hidden_grad.data(), excite.pooled), excite.reduce.grad);
+  add_to_gradient(at_times_b(hidden_grad.data(), excite.pooled, squeezed, channels, samples), excite.reduce.grad);
   add_to_gradient(column_sums(hidden_grad, samples, squeezed), excite.reduce_bias.grad);
-  return product({.m = samples, .n = channels, .k = squeezed, .a = hidden_grad.data(), .b = excite.reduce.value});
+  return a_times_b(hidden_grad.data(), excite.reduce.value, samples, channels, squeezed);
 }
 
 }  // namespace
@@ -87,9 +77,7 @@ void Fused::stem_backward(const StemBackward& pass) {
 
 void Fused::expand_forward(const ExpandForward& pass) {
   const int rows = static_cast<int>(pass.shape.rows()), narrow = pass.shape.narrow, wide = pass.shape.wide;
-  put(product(
-          {.m = rows, .n = wide, .k = narrow, .transpose_b = true, .a = pass.x.as<float>(), .b = pass.weight.value}),
-      pass.e.as<float>());
+  put(a_times_bt(pass.x.as<float>(), pass.weight.value, rows, wide, narrow), pass.e.as<float>());
   settle(pass.e_norm, wide_side(pass.shape), pass.e.as<float>());
 }
 
@@ -97,12 +85,9 @@ void Fused::expand_backward(const ExpandBackward& pass) {
   const int rows = static_cast<int>(pass.shape.rows()), narrow = pass.shape.narrow, wide = pass.shape.wide;
   const Values e_grad =
       raw_gradient(pass.e_norm, wide_side(pass.shape), pass.e.as<float>(), pass.normed_e_grad.as<float>());
-  add_to_gradient(
-      product({.m = wide, .n = narrow, .k = rows, .transpose_a = true, .a = e_grad.data(), .b = pass.x.as<float>()}),
-      pass.weight.grad);
+  add_to_gradient(at_times_b(e_grad.data(), pass.x.as<float>(), wide, narrow, rows), pass.weight.grad);
   if (!pass.x_grad) return;
-  put(product({.m = rows, .n = narrow, .k = wide, .a = e_grad.data(), .b = pass.weight.value}),
-      pass.x_grad.as<float>());
+  put(a_times_b(e_grad.data(), pass.weight.value, rows, narrow, wide), pass.x_grad.as<float>());
   if (pass.skipped) Plain().accumulate(pass.skipped, pass.x_grad, narrow_side(pass.shape).size());
 }
 
@@ -139,47 +124,41 @@ void Fused::squeeze_forward(const ProjectForward& pass) {
 
 void Fused::project_forward(const ProjectForward& pass) {
   const int rows = static_cast<int>(pass.shape.rows()), narrow = pass.shape.narrow, wide = pass.shape.wide;
-  put(product(
-          {.m = rows, .n = narrow, .k = wide, .transpose_b = true, .a = gated(pass).data(), .b = pass.weight.value}),
-      pass.o.as<float>());
+  const Extent extent = wide_side(pass.shape);
+  const Values gated = times_channels(extent, activated(pass.d_norm, extent, pass.d).data(), pass.excite.gate);
+  put(a_times_bt(gated.data(), pass.weight.value, rows, narrow, wide), pass.o.as<float>());
   settle(pass.o_norm, narrow_side(pass.shape), pass.o.as<float>());
 }
 
 void Fused::project_backward(const ProjectBackward& pass) {
   const int rows = static_cast<int>(pass.shape.rows()), narrow = pass.shape.narrow, wide = pass.shape.wide;
   const Extent extent = wide_side(pass.shape);
-  const auto* o_grad = pass.o_grad.as<float>();
-  add_to_gradient(
-      product({.m = narrow, .n = wide, .k = rows, .transpose_a = true, .a = o_grad, .b = gated(pass).data()}),
-      pass.weight.grad);
-
-  const Values a_grad = product({.m = rows, .n = wide, .k = narrow, .a = o_grad, .b = pass.weight.value});
   const Values a = activated(pass.d_norm, extent, pass.d), slope = slopes(pass.d_norm, extent, pass.d);
-  put(tabulate(extent, [&](int64_t i, int, int) { return a_grad[i] * slope[i]; }), pass.g.as<float>());
+  const Values gated = times_channels(extent, a.data(), pass.excite.gate);
+  add_to_gradient(at_times_b(pass.o_grad.as<float>(), gated.data(), narrow, wide, rows), pass.weight.grad);
 
-  const Values shares = tabulate(extent, [&](int64_t i, int, int) { return a_grad[i] * a[i]; });
-  Values gate_grad(int64_t{extent.samples} * wide);
+  const Values a_grad = a_times_b(pass.o_grad.as<float>(), pass.weight.value, rows, wide, narrow);
+  Values shares(extent.size()), gate_grad(int64_t{extent.samples} * wide);
+  for (int64_t i = 0; i < extent.size(); ++i) {
+    pass.g.as<float>()[i] = a_grad[i] * slope[i];
+    shares[i] = a_grad[i] * a[i];
+  }
   Plain().reduce({Reduction::sum, extent.samples, extent.pixels, wide, shares.data(), gate_grad.data()});
-  const Values pooled_grad = excite_backward(pass.excite, extent.samples, wide, gate_grad);
-  for (size_t i = 0; i < pooled_grad.size(); ++i)
-    pass.squeeze_grad[i] = pooled_grad[i] / static_cast<float>(extent.pixels);
+  Values pooled_grad = excite_backward(pass.excite, extent.samples, wide, gate_grad);
+  for (float& grad : pooled_grad) grad /= static_cast<float>(extent.pixels);
+  put(pooled_grad, pass.squeeze_grad);
 
   const Values z_grad = both_ways(pass.d_norm, extent, pass.d, pass.g, pass.excite.gate, pass.squeeze_grad);
   settle_gradient(pass.d_norm, extent, pass.d.as<float>(), z_grad.data());
 }
 
 void Fused::output_forward(const OutputForward& pass) {
-  const Values z = normalised(pass.o_norm, pass.extent, pass.o.as<float>());
-  const auto output = [&](int64_t i, int n, int) {
-    return (pass.keep != nullptr ? pass.keep[n] : 1) * z[i] + (pass.x ? pass.x.as<float>()[i] : 0);
-  };
-  put(tabulate(pass.extent, output), pass.y.as<float>());
+  const Values z = kept(pass.extent, normalised(pass.o_norm, pass.extent, pass.o.as<float>()).data(), pass.keep);
+  for (size_t i = 0; i < z.size(); ++i) pass.y.as<float>()[i] = z[i] + (pass.x ? pass.x.as<float>()[i] : 0);
 }
 
 void Fused::output_backward(const OutputBackward& pass) {
-  const Values g = tabulate(pass.extent, [&](int64_t i, int n, int) {
-    return (pass.keep != nullptr ? pass.keep[n] : 1) * pass.y_grad.as<float>()[i];
-  });
+  const Values g = kept(pass.extent, pass.y_grad.as<float>(), pass.keep);
   Plain().batch_norm_backward(pass.extent, pass.o_norm, pass.o.as<float>(), g.data(), pass.o_grad.as<float>());
 }
 
@@ -188,13 +167,10 @@ void Fused::head_pool_forward(const HeadPoolForward& pass) {
 }
 
 void Fused::head_pool_backward(const HeadPoolBackward& pass) {
-  const Extent extent = pass.extent;
-  const Values slope = slopes(pass.e_norm, extent, pass.e);
-  const Values normed_e_grad = tabulate(extent, [&](int64_t i, int n, int c) {
-    return pass.pooled_grad[n * extent.channels + c] * slope[i] / static_cast<float>(extent.pixels);
-  });
-  put(normed_e_grad, pass.normed_e_grad.as<float>());
-  settle_gradient(pass.e_norm, extent, pass.e.as<float>(), normed_e_grad.data());
+  Values z_grad = times_channels(pass.extent, slopes(pass.e_norm, pass.extent, pass.e).data(), pass.pooled_grad);
+  for (float& grad : z_grad) grad /= static_cast<float>(pass.extent.pixels);
+  put(z_grad, pass.normed_e_grad.as<float>());
+  settle_gradient(pass.e_norm, pass.extent, pass.e.as<float>(), z_grad.data());
 }
 
 }  // namespace effnet::kernels::reference

@@ -17,10 +17,30 @@ Values mean_over_pixels(Extent extent, const float* x) {
   return means;
 }
 
-Values product(Matmul args) {
-  Values c(int64_t{args.m} * args.n);
-  args.c = c.data();
-  Plain().matmul(args);
+Values times_channels(Extent extent, const float* x, const float* factors) {
+  Values y(extent.size());
+  for (int64_t row = 0; row < extent.rows(); ++row) {
+    const int64_t at = row * extent.channels, sample = row / extent.pixels;
+    for (int c = 0; c < extent.channels; ++c) y[at + c] = x[at + c] * factors[sample * extent.channels + c];
+  }
+  return y;
+}
+
+Values a_times_b(const float* a, const float* b, int m, int n, int k) {
+  Values c(int64_t{m} * n);
+  Plain().matmul({.m = m, .n = n, .k = k, .a = a, .b = b, .c = c.data()});
+  return c;
+}
+
+Values at_times_b(const float* a, const float* b, int m, int n, int k) {
+  Values c(int64_t{m} * n);
+  Plain().matmul({.m = m, .n = n, .k = k, .transpose_a = true, .a = a, .b = b, .c = c.data()});
+  return c;
+}
+
+Values a_times_bt(const float* a, const float* b, int m, int n, int k) {
+  Values c(int64_t{m} * n);
+  Plain().matmul({.m = m, .n = n, .k = k, .transpose_b = true, .a = a, .b = b, .c = c.data()});
   return c;
 }
 
@@ -36,7 +56,11 @@ void settle(const Norm& norm, Extent extent, const float* x) {
 }
 
 Values normalised(const Norm& norm, Extent extent, const float* x) {
-  return tabulate(extent, [&](int64_t i, int, int c) { return norm.scale()[c] * x[i] + norm.shift()[c]; });
+  Values z(extent.size());
+  for (int64_t at = 0; at < extent.size(); at += extent.channels) {
+    for (int c = 0; c < extent.channels; ++c) z[at + c] = norm.scale()[c] * x[at + c] + norm.shift()[c];
+  }
+  return z;
 }
 
 void settle_gradient(const Norm& norm, Extent extent, const float* x, const float* g) {
@@ -51,21 +75,21 @@ void settle_gradient(const Norm& norm, Extent extent, const float* x, const floa
 }
 
 Values raw_gradient(const Norm& norm, Extent extent, const float* x, const float* g) {
-  return tabulate(extent, [&](int64_t i, int, int c) {
-    return norm.scale()[c] * g[i] + (norm.via_variance()[c] * x[i] + norm.via_mean()[c]);
-  });
+  Values x_grad(extent.size());
+  for (int64_t at = 0; at < extent.size(); at += extent.channels) {
+    for (int c = 0; c < extent.channels; ++c) x_grad[at + c] = norm_input_grad(norm, c, x[at + c], g[at + c]);
+  }
+  return x_grad;
 }
 
 void open_gate(const Excite& excite, int samples, int channels) {
   const int squeezed = excite.squeezed;
-  Values hidden = product(
-      {.m = samples, .n = squeezed, .k = channels, .transpose_b = true, .a = excite.pooled, .b = excite.reduce.value});
+  Values hidden = a_times_bt(excite.pooled, excite.reduce.value, samples, squeezed, channels);
   for (size_t i = 0; i < hidden.size(); ++i) {
     excite.hidden[i] = hidden[i] + excite.reduce_bias.value[i % squeezed];
     hidden[i] = silu(excite.hidden[i]);
   }
-  const Values logits =
-      product({.m = samples, .n = channels, .k = squeezed, .a = hidden.data(), .b = excite.restore.value});
+  const Values logits = a_times_b(hidden.data(), excite.restore.value, samples, channels, squeezed);
   for (size_t i = 0; i < logits.size(); ++i)
     excite.gate[i] = sigmoid(logits[i] + excite.restore_bias.value[i % channels]);
 }

@@ -10,24 +10,18 @@ namespace effnet::kernels::reference {
 
 using Values = std::vector<float>;
 
-// result[i] = value(i, sample, channel)
-template <class Value>
-Values tabulate(Extent extent, const Value& value) {
-  Values result(extent.size());
-  for (int64_t i = 0; i < extent.size(); ++i) {
-    result[i] = value(i, static_cast<int>(i / extent.channels / extent.pixels), static_cast<int>(i % extent.channels));
-  }
-  return result;
-}
-
 void put(const Values& values, float* to);
 // Does nothing if the gradient is null.
 void add_to_gradient(const Values& values, float* gradient);
 
 // [samples][channels]
 Values mean_over_pixels(Extent extent, const float* x);
-// a[m][k] b[k][n], as in Matmul.
-Values product(Matmul args);
+// Each pixel of x times its sample's factors[samples][channels].
+Values times_channels(Extent extent, const float* x, const float* factors);
+// The [m][n] matrices a b, a^T b and a b^T, each of whose values is a sum of k products.
+Values a_times_b(const float* a, const float* b, int m, int n, int k);
+Values at_times_b(const float* a, const float* b, int m, int n, int k);
+Values a_times_bt(const float* a, const float* b, int m, int n, int k);
 
 // The steps of formulas/batch_norm.h.
 void settle(const Norm& norm, Extent extent, const float* x);

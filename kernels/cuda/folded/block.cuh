@@ -1,8 +1,7 @@
 // An MBConv block for inference takes three launches: expand + depthwise, squeeze-excite, project.
 //
 // For the two large kernels a planner lists every way to cut up the work that fits the card, estimates its time, and
-// takes the least. The estimates count instructions and waves of blocks. Their constants were fitted to B0 on an H100,
-// and affect only speed.
+// takes the least. The estimates count instructions and waves of blocks. Their constants are in ../tuning.h.
 //
 // No kernel overlaps the one that packs its weights, so each kernel fetches them while the previous one still runs.
 #pragma once
@@ -13,6 +12,7 @@
 
 #include "effnet/kernels/cuda/folded/layouts.cuh"
 #include "effnet/kernels/cuda/gpu.h"
+#include "effnet/kernels/cuda/tuning.h"
 #include "effnet/kernels/fused.h"
 
 namespace effnet::kernels::cuda::folded {

@@ -60,18 +60,24 @@ bool suits(const StripVariant& t, const BlockShape& shape) {
   return !t.exact || (w.width == strips * t.in_columns && w.out_width == strips * t.columns);
 }
 
+namespace widen = tuning::widen;
+
 // A multiprocessor gets `blocks` blocks, `at_once` at a time; each expands `rows` rows.
 double widen_cost(const StripVariant& t, const WidenPlan& p, int rows, int blocks, int at_once) {
-  const double fetch = 0.35 * p.in_channels / p.warps, mask = t.exact ? 0 : (t.halo == Halo::recomputed ? 1.4 : 0.1);
-  const double serial = 650 + rows * (60 + t.in_columns * ((t.expands ? 4 : 0) + mask + fetch));  // waits the most
-  const double warp = serial + 2.5 * rows * t.column_pairs * ceil_div(p.in_channels, 16) +
-                      p.range_rows * t.columns * (2 * t.kernel_size * t.kernel_size + 7);
+  const double fetch = widen::kFetch * p.in_channels / p.warps, activate = t.expands ? widen::kActivate : 0;
+  const double mask = t.exact ? 0 : (t.halo == Halo::recomputed ? widen::kMaskRecomputed : widen::kMaskShuffled);
+  // The part of a warp's work that waits the most.
+  const double serial = widen::kStart + rows * (widen::kRow + t.in_columns * (activate + mask + fetch));
+  const double warp = serial + widen::kProduct * rows * t.column_pairs * ceil_div(p.in_channels, 16) +
+                      p.range_rows * t.columns * (widen::kTap * t.kernel_size * t.kernel_size + widen::kOutput);
   // A wave is bound by instruction issue when it is full, and by latency when it is not.
+  const double latency = widen::kLatency * warp + widen::kSerialLatency * serial;
   const auto wave = [&](int count) {
-    return count > 0 ? std::hypot(ceil_div(count * p.warps, kSchedulers) * warp, 0.45 * warp + 3.2 * serial) : 0;
+    return count > 0 ? std::hypot(ceil_div(count * p.warps, kSchedulers) * warp, latency) : 0;
   };
   const int full_waves = blocks / at_once;
-  const double ragged_end = 0.1 * warp * at_once * p.warps / kSchedulers, pooling = 0.2 * p.parts * p.window.channels;
+  const double ragged_end = widen::kRaggedEnd * warp * at_once * p.warps / kSchedulers;
+  const double pooling = widen::kPooling * p.parts * p.window.channels;
   return full_waves * wave(at_once) + wave(blocks % at_once) + ragged_end + pooling;
 }
 
@@ -82,9 +88,10 @@ std::optional<Widen> complete(Gpu& gpu, const StripVariant& t, WidenPlan p) {
   p.channel_blocks = ceil_div(w.channels, 16 * p.warps);
   p.range_rows = ceil_div(w.out_height, p.ranges);
   p.parts = p.ranges * p.strips / p.joined_strips;
-  const bool is_large = w.output().size() > 64'000'000;  // D is several times L2
+  const bool is_large = w.output().size() > widen::kLarge;
   const int rows = std::min(w.height, (p.range_rows - 1) * t.stride + t.kernel_size);
-  if (rows > (is_large ? 20 : 32)) return std::nullopt;  // longer blocks finish too unevenly
+  // Longer blocks finish too unevenly.
+  if (rows > (is_large ? widen::kMostRowsIfLarge : widen::kMostRows)) return std::nullopt;
 
   const int grid = ceil_div(w.batch * p.strips, 4) * p.ranges * p.channel_blocks, threads = kWarpLanes * p.warps;
   const auto ring_bytes = [&](int stage_rows) { return std::min(2 * stage_rows, rows) * row_bytes; };
@@ -94,12 +101,14 @@ std::optional<Widen> complete(Gpu& gpu, const StripVariant& t, WidenPlan p) {
   if (at_once == 0) return std::nullopt;
   // Longer stages mean fewer barriers, but L1 needs a good share of the same memory.
   p.stage_rows = 4;
-  while (p.stage_rows > 1 && at_once * bytes(p.stage_rows) > 0.6 * gpu.card().shared_bytes) p.stage_rows /= 2;
+  while (p.stage_rows > 1 && at_once * bytes(p.stage_rows) > widen::kMostSharedMemory * gpu.card().shared_bytes)
+    p.stage_rows /= 2;
   p.ring_bytes = ring_bytes(p.stage_rows);
 
-  const double lone_block = at_once == 1 && blocks > 1 ? 1.2 : 1;  // nothing hides its barriers or its start
+  const double lone_block = at_once == 1 && blocks > 1 ? widen::kLoneBlock : 1;  // nothing hides its barriers or start
   // A warp writes 32 bytes a pixel, and it is slow to fill D's lines from many blocks.
-  const double narrow_writes = p.channel_blocks > 2 && p.warps < (is_large ? 5 : 3) ? 1.2 : 1;
+  const int wide_warps = is_large ? widen::kWideWarpsIfLarge : widen::kWideWarps;
+  const double narrow_writes = p.channel_blocks > 2 && p.warps < wide_warps ? widen::kNarrowWrites : 1;
   const double cost = lone_block * narrow_writes * widen_cost(t, p, rows, blocks, at_once);
   return Widen{t.kernel, p, dim3(grid), threads, bytes(p.stage_rows), cost};
 }

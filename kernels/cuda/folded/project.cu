@@ -194,17 +194,22 @@ std::vector<PixelVariant> pixel_variants() {
   return {{project<T>, T::kPixels, T::kColumnTiles, T::kInFlight, T::kMaxWarps}...};
 }
 
+namespace narrow = tuning::narrow;
+
 // A multiprocessor gets `blocks` blocks at once; each of their warps takes `turns` tiles.
 double narrow_cost(const PixelVariant& t, const NarrowPlan& p, int blocks, int turns) {
   const int chunks = ceil_div(p.depth, kChunk), steps = ceil_div(chunks, p.splits);
   const int warps = blocks * p.tile_warps * p.splits;
   const double elements = static_cast<double>(p.d.rows()) * p.depth, accumulators = t.pixels * t.column_tiles;
-  const double issue = 70 + 4.4 * accumulators + steps * (4.2 * t.pixels + 5.8 * accumulators);
-  const double latency = 260 + 560 * ceil_div(steps, t.in_flight) + 0.74 * issue;
-  const double arithmetic = turns * std::hypot(ceil_div(warps, kSchedulers) * issue, latency), memory = 4e-4 * elements;
-  const double weights = 5.8 * blocks * chunks * t.column_tiles, rereading = 9e-5 * p.slices * elements;
-  const double exchange = 20 * (p.splits - 1) * accumulators, ragged_end = 7.2 * warps * t.pixels * steps;
-  return std::max(arithmetic, memory) + weights + rereading + exchange + ragged_end;
+  const double issue = narrow::kTile + narrow::kAccumulator * accumulators +
+                       steps * (narrow::kLoad * t.pixels + narrow::kProduct * accumulators);
+  const double latency = narrow::kStart + narrow::kWait * ceil_div(steps, t.in_flight) + narrow::kIssueShare * issue;
+  const double arithmetic = turns * std::hypot(ceil_div(warps, kSchedulers) * issue, latency);
+  const double weights = narrow::kWeights * blocks * chunks * t.column_tiles,
+               rereading = narrow::kReread * p.slices * elements;
+  const double exchange = narrow::kExchange * (p.splits - 1) * accumulators,
+               ragged_end = narrow::kRaggedEnd * warps * t.pixels * steps;
+  return std::max(arithmetic, narrow::kRead * elements) + weights + rereading + exchange + ragged_end;
 }
 
 void add_narrow_ways(Gpu& gpu, const PixelVariant& t, NarrowPlan p, std::vector<Narrow>& ways) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "effnet/kernels/cuda/fused/side_work.h"
+#include "effnet/kernels/cuda/tuning.h"
 #include "effnet/kernels/fused.h"
 
 namespace effnet::kernels::cuda::fused {

@@ -15,8 +15,9 @@ Variant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::vector<Va
   });
   if (variants.empty()) throw Error("the fused depthwise kernels take 3 x 3 and 5 x 5 filters at stride 1 or 2");
 
-  // On an H100, with 50 MB of L2, the variants for large tensors win from about 128 MB.
-  const bool is_large = w.input().size() * int{size_of(DType::bf16)} > int64_t{gpu.card().l2_bytes} * 128 / 50;
+  const int64_t large_bytes =
+      int64_t{gpu.card().l2_bytes} * tuning::depthwise::kLargeMegabytes / tuning::depthwise::kL2Megabytes;
+  const bool is_large = w.input().size() * int{size_of(DType::bf16)} > large_bytes;
   const auto strips = [&](int columns) { return ceil_div(std::max(w.width, w.out_width), columns); };
   return choose_variant(gpu, variants, [&](const Variant& variant) {
     switch (variant.suits) {
@@ -74,7 +75,9 @@ DepthwiseInput input_of(ConstView e, const Norm& e_norm, const Norm& d_norm) {
 DepthwisePlan<DepthwiseForward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<ForwardVariant> variants) {
   const auto variant = choose_depthwise_variant(gpu, window, std::move(variants));
   // The steps that a range repeats cost as much as any other here, so short ranges do not pay.
-  const int fewest_steps = std::max(8, 3 * (ceil_div(window.kernel_height, window.stride) - 1));
+  const int fewest_steps =
+      std::max(tuning::depthwise::kFewestSteps,
+               tuning::depthwise::kStepsPerRepeated * (ceil_div(window.kernel_height, window.stride) - 1));
   return spread_depthwise(gpu, window, variant, ceil_div(window.out_width, variant.columns), fewest_steps);
 }
 

@@ -1,4 +1,3 @@
-// The constants here were fitted on an H100.
 #include <algorithm>
 
 #include "effnet/kernels/cuda/fused/row_plan.h"
@@ -10,7 +9,8 @@ namespace {
 RowVariant choose_row_variant(const Gpu& gpu, const PointwiseShape& shape, const std::vector<RowVariant>& variants) {
   const int all_tiles = ceil_div(shape.narrow, 16), most_tiles = variants.back().column_tiles;
   const int64_t warps = ceil_div<int64_t>(shape.rows(), kWarpRows) * ceil_div(all_tiles, most_tiles);
-  const int column_blocks = ceil_div(all_tiles, warps < 3 * gpu.card().multiprocessors ? 4 : most_tiles);
+  const bool few = warps < int64_t{tuning::row::kFewWarps} * gpu.card().multiprocessors;
+  const int column_blocks = ceil_div(all_tiles, few ? tuning::row::kTilesIfFew : most_tiles);
   const int tiles = ceil_div(all_tiles, column_blocks);
   return choose_variant(gpu, variants, [&](const RowVariant& variant) { return variant.column_tiles >= tiles; });
 }
@@ -30,7 +30,6 @@ RowTiling lay_out_row_stage(const RowVariant& variant, int pixels, int row_warps
 }  // namespace
 
 RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<RowVariant>& variants) {
-  constexpr int kBusyWarps = 12, kMostSplits = 4, kMostChunk = 192;
   const Card& card = gpu.card();
   const RowVariant variant = choose_row_variant(gpu, shape, variants);
   const int rows = shape.rows(), columns = 16 * variant.column_tiles, column_blocks = ceil_div(shape.narrow, columns);
@@ -38,14 +37,15 @@ RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<R
   // If one tile for each multiprocessor covers the rows, spare warps split the channels. Otherwise blocks loop over
   // tiles, with two stages only, so that a chunk can be a whole row: memory is slow at fetching parts of short rows.
   int row_warps = ceil_div(ceil_div(rows, kWarpRows), std::max(1, card.multiprocessors / column_blocks));
-  const bool one_tile = row_warps <= kBusyWarps;
+  const bool one_tile = row_warps <= tuning::row::kBusyWarps;
   if (!one_tile) row_warps = variant.column_tiles == 1 ? 16 : 8;
   const int pivot_bytes = variant.gated ? row_warps * columns * int{sizeof(bf16)} : 0;
   const int room = card.shared_bytes - pivot_bytes;
   const auto result_bytes = [&] { return row_warps * kWarpRows * columns * int{sizeof(float)}; };
   int splits = 1;
   if (one_tile) {
-    splits = std::min({kMostSplits, kBusyWarps / row_warps, ceil_div(shape.wide, 16), 1 + room / result_bytes()});
+    splits = std::min({tuning::row::kMostSplits, tuning::row::kBusyWarps / row_warps, ceil_div(shape.wide, 16),
+                       1 + room / result_bytes()});
   }
 
   // On images of a few pixels a tile spans many samples, and their gates can crowd shared memory.
@@ -54,10 +54,10 @@ RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<R
   while (!fits(2, 16 * splits)) --(splits > 1 ? splits : row_warps);
   const int threads = kWarpLanes * row_warps * splits, stages = one_tile && fits(3, 16 * splits) ? 3 : 2;
 
-  // The chunk that fits and costs least, counting its padding and 32 channels' worth of overhead for each chunk.
-  const auto cost = [&](int chunk) { return ceil_div(shape.wide, chunk) * (chunk + 32); };
+  // The chunk that fits and costs least, counting its padding and some overhead for each chunk.
+  const auto cost = [&](int chunk) { return ceil_div(shape.wide, chunk) * (chunk + tuning::row::kChunkOverhead); };
   int best = 16 * splits;
-  for (int chunk = best; chunk <= std::min(kMostChunk, 4 * threads); chunk += 16 * splits) {
+  for (int chunk = best; chunk <= std::min(tuning::row::kMostChunk, 4 * threads); chunk += 16 * splits) {
     if (fits(stages, chunk) && cost(chunk) < cost(best)) best = chunk;
   }
   RowTiling tiling = stage(best);

@@ -1,4 +1,3 @@
-// The constants here were fitted on an H100.
 #include "effnet/kernels/cuda/fused/slice_plan.h"
 
 #include <algorithm>
@@ -87,7 +86,8 @@ SlicePlan plan_slice_gemm(Gpu& gpu, const PointwiseShape& shape, SliceOptions op
       variant.can_contract && sizes.fits(std::max(all_warps, sizes.fewest_warps()), 2, options.addend);
   const bool one_slice = contracts || (most_warps == all_warps && shape.narrow <= kMemoryBoundNarrow);
   const auto cost = [&](int warps) {
-    return int64_t{tiles_per_block(warps, 1)} * variant.tile_rows * (6 + 4 * ceil_div(warps, 4)) + 64 * 3 * warps;
+    const int per_row = tuning::slice::kRow + tuning::slice::kRowAndWarp * ceil_div(warps, 4);
+    return int64_t{tiles_per_block(warps, 1)} * variant.tile_rows * per_row + tuning::slice::kWarp * warps;
   };
   int warps = most_warps;
   for (int fewer = most_warps - 1; fewer >= 4 && !one_slice; --fewer) {

@@ -9,9 +9,8 @@ find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_library(STB_LIBRARY stb)
 
 effnet_library(data *.cpp */*.cpp image/formats/*.cpp)
-target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${STB_INCLUDE_DIR}
-                           $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(effnet_data PUBLIC effnet_optim PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF
+target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${STB_INCLUDE_DIR})
+target_link_libraries(effnet_data PUBLIC effnet_optim PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF hwy::hwy
                       PkgConfig::data_libraries ${CSV_LIBRARY} OpenMP::OpenMP_CXX)
 # Debian compiles stb into a library. Elsewhere it is only its headers.
 if(STB_LIBRARY)

@@ -2,6 +2,9 @@
 //
 //   bf16   fp32's upper half: 8 bits of exponent and 7 of fraction. Any magnitude, coarsely.
 //   f16    5 bits of exponent and 10 of fraction. Eight times finer, but nothing past 65,504.
+//
+// Highway 1.0's conversions will not do. They truncate where a GPU rounds, always to bf16 and without F16C to f16, and
+// without F16C they take f16's infinity and NaN for finite numbers.
 #pragma once
 
 #include <algorithm>

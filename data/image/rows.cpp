@@ -1,11 +1,9 @@
 #include "effnet/data/image/rows.h"
 
 #include <algorithm>
-#include <map>
 
-#include "effnet/kernels/cpu/backend.h"
-
-#define HWY_DISABLED_TARGETS HWY_SSE4  // the kernels do not tell it from SSSE3
+// The same instruction sets as the kernels have.
+#define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "effnet/data/image/rows.cpp"
 #include <hwy/foreach_target.h>  // before highway.h
@@ -109,38 +107,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace effnet {
 
-namespace {
-
-// What HWY_DYNAMIC_DISPATCH does, without Highway's library, which takes milliseconds to load. The kernels' instruction
-// set decides.
-template <class Function>
-Function* choose(Function* baseline, const std::map<std::string, Function*>& others) {
-  for (const std::string& name : kernels::cpu::instruction_sets()) {
-    if (others.contains(name) && others.at(name) != nullptr) return others.at(name);
-  }
-  return baseline;
-}
-
-#define EFFNET_CHOOSE(name)          \
-  choose(&HWY_STATIC_DISPATCH(name), \
-         {{"AVX3", HWY_CHOOSE_AVX3(name)}, {"AVX2", HWY_CHOOSE_AVX2(name)}, {"SSSE3", HWY_CHOOSE_SSSE3(name)}})
-
-}  // namespace
+HWY_EXPORT(across);
+HWY_EXPORT(down);
+HWY_EXPORT(grey);
 
 void filter_across(const uint8_t* row, int width, int channels, const ResizeTaps& taps, std::vector<int32_t>& scratch,
                    uint8_t* out) {
-  static const auto chosen = EFFNET_CHOOSE(across);
-  chosen(row, width, channels, taps, scratch, out);
+  HWY_DYNAMIC_DISPATCH(across)(row, width, channels, taps, scratch, out);
 }
 
 void filter_down(const uint8_t* rows, int length, const int32_t* weights, int count, uint8_t* out) {
-  static const auto chosen = EFFNET_CHOOSE(down);
-  chosen(rows, length, weights, count, out);
+  HWY_DYNAMIC_DISPATCH(down)(rows, length, weights, count, out);
 }
 
 bool copy_if_grey(const uint8_t* row, int width, int samples, uint8_t* out) {
-  static const auto chosen = EFFNET_CHOOSE(grey);
-  return chosen(row, width, samples, out);
+  return HWY_DYNAMIC_DISPATCH(grey)(row, width, samples, out);
 }
 
 }  // namespace effnet

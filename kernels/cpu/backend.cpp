@@ -1,5 +1,7 @@
 #include "effnet/kernels/cpu/backend.h"
 
+#include <hwy/targets.h>
+
 #include <chrono>
 
 #include "effnet/kernels/cpu/kernel_set.h"
@@ -12,54 +14,43 @@ namespace cpu {
 namespace {
 
 struct Target {
-  const char* name;
-  bool (*runs_here)();
+  int64_t bit;  // Highway's
   MakeKernels* make_kernels;
+
+  const char* name() const { return hwy::TargetName(bit); }
+  // Highway asks the processor. The baseline is what the compiler already takes for granted, such as NEON on arm64.
+  bool runs_here() const { return (bit & (HWY_SUPPORTED_TARGETS | HWY_ENABLED_BASELINE | HWY_SCALAR)) != 0; }
 };
 
-// The compiler is asked about the processor, not Highway, whose library spends milliseconds on calibrating a timer in
-// every process that loads it.
-#ifdef __x86_64__
-[[maybe_unused]] bool has_ssse3() { return __builtin_cpu_supports("ssse3"); }
-[[maybe_unused]] bool has_avx2() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
-         __builtin_cpu_supports("bmi2");
-}
-[[maybe_unused]] bool has_avx512() {
-  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-}
-#endif
-[[maybe_unused]] bool always() { return true; }
-
+// Best first. HWY_DYNAMIC_DISPATCH makes one choice for the whole process, but each back end makes its own.
 constexpr Target kTargets[] = {
 #ifdef EFFNET_HAS_AVX3
-    {"AVX3", has_avx512, N_AVX3::make_kernels},
+    {HWY_AVX3, N_AVX3::make_kernels},
 #endif
 #ifdef EFFNET_HAS_AVX2
-    {"AVX2", has_avx2, N_AVX2::make_kernels},
+    {HWY_AVX2, N_AVX2::make_kernels},
 #endif
 #ifdef EFFNET_HAS_SSSE3
-    {"SSSE3", has_ssse3, N_SSSE3::make_kernels},
+    {HWY_SSSE3, N_SSSE3::make_kernels},
 #endif
 #ifdef EFFNET_HAS_NEON
-    {"NEON", always, N_NEON::make_kernels},
+    {HWY_NEON, N_NEON::make_kernels},
 #endif
 #ifdef EFFNET_HAS_SCALAR
-    {"SCALAR", always, N_SCALAR::make_kernels},
+    {HWY_SCALAR, N_SCALAR::make_kernels},
 #endif
 };
 
 const Target& target_named(const std::string& name) {
   for (const Target& target : kTargets) {
-    if (target.name == name && target.runs_here()) return target;
+    if (target.name() == name && target.runs_here()) return target;
   }
   throw Error("this build has no " + name + " kernels, or this processor cannot run them");
 }
 
 class CpuBackend : public HostBackend {
  public:
-  explicit CpuBackend(const Target& target) : name_(target.name), kernels_(target.make_kernels(workspace_)) {}
+  explicit CpuBackend(const Target& target) : name_(target.name()), kernels_(target.make_kernels(workspace_)) {}
 
   std::string description() const override {
     const int threads = thread_count();
@@ -94,7 +85,7 @@ class CpuBackend : public HostBackend {
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
   for (const Target& target : kTargets) {
-    if (target.runs_here()) names.emplace_back(target.name);
+    if (target.runs_here()) names.emplace_back(target.name());
   }
   return names;
 }

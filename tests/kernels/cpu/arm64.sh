@@ -17,6 +17,6 @@ compile() {
     -idirafter /usr/include -DFMT_HEADER_ONLY -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS "$@"
 }
 compile -O2 -fno-math-errno -DHWY_COMPILE_ONLY_STATIC -DHWY_BASELINE_TARGETS=HWY_NEON -c $out/simd.cpp -o $out/simd.o
-compile -O1 -DEFFNET_HAS_NEON -DEFFNET_TESTS_FOLDER="\"$PWD/tests\"" $out/{simd.o,kernels.cpp,tests.cpp} \
+compile -O1 -DEFFNET_HAS_NEON -DHWY_COMPILE_ONLY_STATIC -DEFFNET_TESTS_FOLDER="\"$PWD/tests\"" $out/{simd.o,kernels.cpp,tests.cpp} \
   tests/support/main.cpp -o $out/cpu_test
 OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $out/cpu_test "$@"

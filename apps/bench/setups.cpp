@@ -3,6 +3,7 @@
 namespace effnet::bench {
 namespace {
 
+using kernels::FusedKernels;
 using NormUse = Operands::NormUse;
 
 // Forward, a pass settles the norm of what it writes. Backward, it settles the gradient of the norm of what it read.
@@ -17,13 +18,13 @@ kernels::View written(Operands& operands, int64_t count, DType type, Direction d
 }
 
 template <class Pass>
-Call call_of(const Operands& operands, void (kernels::FusedKernels::*kernel)(const Pass&), const Pass& pass) {
+Call call_of(const Operands& operands, void (FusedKernels::*kernel)(const Pass&), const Pass& pass) {
   return [=, fused = operands.device().backend().fused()] { (fused->*kernel)(pass); };
 }
 
 // A backward pass may compute E again in place of reading it, so its E must be the true one.
 template <class Pass>
-void compute_e(Operands& operands, void (kernels::FusedKernels::*forward)(const Pass&), Pass pass) {
+void compute_e(Operands& operands, void (FusedKernels::*forward)(const Pass&), Pass pass) {
   pass.e_norm = operands.norm(pass.e_norm.channels, NormUse::reads);
   call_of(operands, forward, pass)();
 }
@@ -67,9 +68,9 @@ Setup stem_setup(const kernels::Window& window, Direction direction, DType type,
         window, operands.floats(window.input().size()),
         operands.weight(window.out_channels, window.taps() * window.channels, type, backward),
         written(operands, size, stem_type, direction), operands.norm(window.out_channels, as_writer(direction))};
-    if (!backward) return call_of(operands, &kernels::FusedKernels::stem_forward, pass);
-    compute_e(operands, &kernels::FusedKernels::stem_forward, pass);
-    return call_of(operands, &kernels::FusedKernels::stem_backward,
+    if (!backward) return call_of(operands, &FusedKernels::stem_forward, pass);
+    compute_e(operands, &FusedKernels::stem_forward, pass);
+    return call_of(operands, &FusedKernels::stem_backward,
                    {window, pass.image, pass.weight, pass.e, pass.e_norm, operands.input(size, type)});
   };
 }
@@ -81,9 +82,9 @@ Setup expand_setup(const kernels::PointwiseShape& shape, bool has_skip, Directio
     const kernels::ExpandForward pass{
         shape, operands.input(narrow, type), operands.weight(shape.wide, shape.narrow, type, backward),
         written(operands, wide, type, direction), operands.norm(shape.wide, as_writer(direction))};
-    if (!backward) return call_of(operands, &kernels::FusedKernels::expand_forward, pass);
-    compute_e(operands, &kernels::FusedKernels::expand_forward, pass);
-    return call_of(operands, &kernels::FusedKernels::expand_backward,
+    if (!backward) return call_of(operands, &FusedKernels::expand_forward, pass);
+    compute_e(operands, &FusedKernels::expand_forward, pass);
+    return call_of(operands, &FusedKernels::expand_backward,
                    {shape, pass.x, pass.weight, pass.e, pass.e_norm, operands.input(wide, type),
                     has_skip ? operands.input(narrow, type) : kernels::View(), operands.output(narrow, type)});
   };
@@ -100,10 +101,10 @@ Setup depthwise_setup(const kernels::Window& window, bool activates, Direction d
                                          operands.weight(channels, window.taps(), type, backward),
                                          written(operands, window.output().size(), type, direction),
                                          operands.norm(channels, as_writer(direction))};
-    if (!backward) return call_of(operands, &kernels::FusedKernels::depthwise_forward, pass);
+    if (!backward) return call_of(operands, &FusedKernels::depthwise_forward, pass);
     const int64_t gates = int64_t{window.batch} * channels;
     return call_of(
-        operands, &kernels::FusedKernels::depthwise_backward,
+        operands, &FusedKernels::depthwise_backward,
         {window, pass.e, pass.e_norm, pass.weight, pass.d, pass.d_norm, operands.input(window.output().size(), type),
          operands.floats(gates, {0, 1}), operands.floats(gates, kSmall), operands.output(window.input().size(), type)});
   };
@@ -118,14 +119,14 @@ Setup bare_depthwise_setup(const kernels::Window& window, Direction direction, D
     if (!backward) {
       const kernels::DepthwiseForward pass{
           .window = window, .e = x, .weight = weight, .d = operands.output(window.output().size(), type)};
-      if (!device.is_host()) return call_of(operands, &kernels::FusedKernels::depthwise_forward, pass);
+      if (!device.is_host()) return call_of(operands, &FusedKernels::depthwise_forward, pass);
       return [=] { device.kernels().depthwise({window, x.as<float>(), weight.value, pass.d.as<float>()}); };
     }
     const kernels::ConstView y_grad = operands.input(window.output().size(), type);
     const kernels::View x_grad = operands.output(window.input().size(), type);
     const kernels::DepthwiseBackward pass{
         .window = window, .e = x, .weight = weight, .g = y_grad, .normed_e_grad = x_grad};
-    if (!device.is_host()) return call_of(operands, &kernels::FusedKernels::depthwise_backward, pass);
+    if (!device.is_host()) return call_of(operands, &FusedKernels::depthwise_backward, pass);
     return [=] {
       device.kernels().depthwise_backward(
           {window, x.as<float>(), weight.value, y_grad.as<float>(), x_grad.as<float>(), weight.grad});
@@ -135,7 +136,7 @@ Setup bare_depthwise_setup(const kernels::Window& window, Direction direction, D
 
 Setup squeeze_setup(const kernels::BlockShape& block, DType type) {
   return [=](Operands& operands) {
-    return call_of(operands, &kernels::FusedKernels::squeeze_forward,
+    return call_of(operands, &FusedKernels::squeeze_forward,
                    excite_pass<kernels::ProjectForward>(operands, block, type, true));
   };
 }
@@ -148,14 +149,14 @@ Setup project_setup(const kernels::BlockShape& block, Direction direction, DType
       pass.weight = operands.weight(block.out_channels, wide.channels, type, false);
       pass.o = operands.output(block.output().size(), type);
       pass.o_norm = operands.norm(block.out_channels, NormUse::settles);
-      return call_of(operands, &kernels::FusedKernels::project_forward, pass);
+      return call_of(operands, &FusedKernels::project_forward, pass);
     }
     auto pass = excite_pass<kernels::ProjectBackward>(operands, block, type, false);
     pass.weight = operands.weight(block.out_channels, wide.channels, type, true);
     pass.o_grad = operands.input(block.output().size(), type);
     pass.g = operands.output(wide.size(), type);
     pass.squeeze_grad = operands.output(int64_t{wide.samples} * wide.channels).as<float>();
-    return call_of(operands, &kernels::FusedKernels::project_backward, pass);
+    return call_of(operands, &FusedKernels::project_backward, pass);
   };
 }
 
@@ -166,11 +167,11 @@ Setup output_setup(const kernels::BlockShape& block, Direction direction, DType 
     const kernels::Norm norm = operands.norm(block.out_channels, as_reader(direction));
     if (direction == Direction::forward) {
       const kernels::View x = block.has_skip ? operands.input(size, type) : kernels::View();
-      return call_of(operands, &kernels::FusedKernels::output_forward,
+      return call_of(operands, &FusedKernels::output_forward,
                      {block.output(), o, norm, /*keep=*/nullptr, x, operands.output(size, type)});
     }
     return call_of(
-        operands, &kernels::FusedKernels::output_backward,
+        operands, &FusedKernels::output_backward,
         {block.output(), o, norm, /*keep=*/nullptr, operands.input(size, type), operands.output(size, type)});
   };
 }
@@ -181,10 +182,10 @@ Setup head_pool_setup(kernels::Extent extent, Direction direction, DType type) {
     const kernels::ConstView e = operands.input(extent.size(), type);
     const kernels::Norm norm = operands.norm(extent.channels, as_reader(direction));
     if (direction == Direction::forward) {
-      return call_of(operands, &kernels::FusedKernels::head_pool_forward,
+      return call_of(operands, &FusedKernels::head_pool_forward,
                      {extent, e, norm, operands.output(pooled).as<float>()});
     }
-    return call_of(operands, &kernels::FusedKernels::head_pool_backward,
+    return call_of(operands, &FusedKernels::head_pool_backward,
                    {extent, e, norm, operands.floats(pooled), operands.output(extent.size(), type)});
   };
 }

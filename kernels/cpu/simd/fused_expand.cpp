@@ -11,10 +11,9 @@ namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 // The tile starts at the first of these rows and columns.
-void form_e_grad(const Norm& norm, Input all_normed_e_grad, Input all_e, Range rows, Range columns, Output tile) {
+void form_e_grad(const Norm& norm, Input all_z_grad, Input all_e, Range rows, Range columns, Output tile) {
   for_each_place<kChannelMultiple>(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
-    const Vector e_grad =
-        RawGradient(norm, c, lanes)(lanes.load(all_normed_e_grad[row] + c), lanes.load(all_e[row] + c));
+    const Vector e_grad = RawGradient(norm, c, lanes)(lanes.load(all_z_grad[row] + c), lanes.load(all_e[row] + c));
     store(e_grad, tile[row - rows.begin] + c - columns.begin);
   });
 }
@@ -35,15 +34,15 @@ void Fused::stem_forward(const StemForward& pass) {
 void Fused::stem_backward(const StemBackward& pass) {
   if (pass.weight.grad == nullptr) return;
   const Window& w = pass.window;
-  const Input normed_e_grad = rows_of(pass.normed_e_grad, w.out_channels), e = rows_of(pass.e, w.out_channels);
+  const Input z_grad = rows_of(pass.normed_e_grad, w.out_channels), e = rows_of(pass.e, w.out_channels);
   const auto gather = [&](Range rows, Output tile) { gather_patches(w, pass.image, rows, {0, patch_size(w)}, tile); };
   const auto form = [&](const WeightGradient::Strip& strip, Lookahead& /*ahead*/) {
-    form_e_grad(pass.e_norm, normed_e_grad, e, strip.rows, strip.columns, strip.tile);
+    form_e_grad(pass.e_norm, z_grad, e, strip.rows, strip.columns, strip.tile);
   };
   multiply({.plan = GradientPlan(w.output().rows(), patch_size(w), w.out_channels),
             .narrow_prologue = gather,
             .wide_prologue = form,
-            .streams = {normed_e_grad, e},
+            .streams = {z_grad, e},
             .grad = pass.weight.grad,
             .transposed = true},
            workspace_);
@@ -61,7 +60,7 @@ void Fused::expand_forward(const ExpandForward& pass) {
 
 void Fused::expand_backward(const ExpandBackward& pass) {
   const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide, all_rows = pass.shape.rows();
-  const Input normed_e_grad = rows_of(pass.normed_e_grad, wide), e = rows_of(pass.e, wide),
+  const Input z_grad = rows_of(pass.normed_e_grad, wide), e = rows_of(pass.e, wide),
               skipped = rows_of(pass.skipped, narrow);
   const Output x_grad = rows_of(pass.x_grad, narrow);
   Scratch scratch(workspace_);
@@ -77,7 +76,7 @@ void Fused::expand_backward(const ExpandBackward& pass) {
       if (one_pass) {
         ahead.add({x_grad, skipped}, {strip.rows.end, strip.rows.end + strip.rows.size()}, {0, narrow});
       }
-      form_e_grad(pass.e_norm, normed_e_grad, e, strip.rows, strip.columns, strip.tile);
+      form_e_grad(pass.e_norm, z_grad, e, strip.rows, strip.columns, strip.tile);
       if (!one_pass) return;
       multiply({.rows = strip.rows.size(),
                 .columns = {0, narrow},
@@ -90,21 +89,19 @@ void Fused::expand_backward(const ExpandBackward& pass) {
     multiply({.plan = GradientPlan(all_rows, narrow, wide, /*whole_rows=*/one_pass),
               .narrow = rows_of(pass.x, narrow),
               .wide_prologue = form,
-              .streams = {normed_e_grad, e},
+              .streams = {z_grad, e},
               .grad = pass.weight.grad,
               .transposed = true},
              workspace_);
   }
   if (x_grad && !one_pass) {
-    const auto form = [&](Range rows, Output tile) {
-      form_e_grad(pass.e_norm, normed_e_grad, e, rows, {0, wide}, tile);
-    };
+    const auto form = [&](Range rows, Output tile) { form_e_grad(pass.e_norm, z_grad, e, rows, {0, wide}, tile); };
     multiply({.chunks = row_chunks(all_rows),
               .prologue = form,
               .b = weight,
               .c = x_grad,
               .addend = skipped,
-              .streams = {normed_e_grad, e}},
+              .streams = {z_grad, e}},
              workspace_);
   }
 }

@@ -58,14 +58,13 @@ __global__ void __launch_bounds__(kStemThreads, 2)
   sync_block();
 
   StemTile tile;
-  uint4 normed_e_grad[2];
+  uint4 z_grad[2];
   const auto load = [&](int index) {
     tile = load_stem_tile<kEvenWidth>(pass, walk, index);
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      normed_e_grad[h] = tile.real[h]
-                             ? read<uint4>(static_cast<const bf16*>(pass.normed_e_grad.data) + tile.at(h, channels))
-                             : uint4{};
+      z_grad[h] = tile.real[h] ? read<uint4>(static_cast<const bf16*>(pass.normed_e_grad.data) + tile.at(h, channels))
+                               : uint4{};
     }
   };
 
@@ -74,7 +73,7 @@ __global__ void __launch_bounds__(kStemThreads, 2)
   for (int index = StemWalk::first(); index < walk.tiles; index += StemWalk::step()) {
     SplitPair patches[2][4];
     tile.split<bf16>(patches);
-    const Eight g[2] = {unpack_eight(normed_e_grad[0]), unpack_eight(normed_e_grad[1])};
+    const Eight g[2] = {unpack_eight(z_grad[0]), unpack_eight(z_grad[1])};
     float e_grad[4][4];  // [mma tile][result]
 #pragma unroll
     for (int i = 0; i < 16; ++i) {

@@ -5,7 +5,8 @@
 //   folded   whole layers for inference, with batch norm folded into the weights (folded.h)
 //
 // Calls take effect in the order they were made, but may return before they have run. One thread at a time calls a
-// back end. The same call on the same hardware gives the same bits: no kernel uses floating-point atomics.
+// card's back end, or allocates from any; on the host, kernels may run on several threads at once. The same call on the
+// same hardware gives the same bits: no kernel uses floating-point atomics.
 #pragma once
 
 #include <functional>

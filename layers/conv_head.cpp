@@ -18,6 +18,7 @@ Tensor ConvHead::forward(const Tensor& x) {
 
 Tensor ConvHead::pooled(const Tensor& x) {
   const Section section("conv_head");
+  const Turn turn = x.device().take_turn();
   require_same_device("ConvHead", x, conv_->weight());
   const kernels::PointwiseShape shape = pointwise_shape(x, *conv_);
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_head(shape)) {

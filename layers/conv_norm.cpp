@@ -16,6 +16,7 @@ ConvNorm::ConvNorm(const Options& options)
 
 Tensor ConvNorm::forward(const Tensor& input, const Tensor& skipped) {
   const Tensor x = as_f32(input), skip = skipped ? as_f32(skipped) : Tensor();
+  const Turn turn = x.device().take_turn();
   require_same_device("ConvNorm", x, conv_->weight());
   const kernels::Window window = conv_->window(x.shape());
   if (skip) require_same_device("ConvNorm", x, skip);

@@ -35,6 +35,7 @@ Tensor MBConv::forward_unfused(const Tensor& x) {
 }
 
 Tensor MBConv::forward(const Tensor& x) {
+  const Turn turn = x.device().take_turn();
   require_same_device("MBConv", x, project_->weight());
   const kernels::BlockShape shape = shape_for(x.shape());
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_block(shape)) {

@@ -13,6 +13,7 @@ Stem::Stem(const Options& options)
 
 Tensor Stem::forward(const Tensor& images) {
   const Section section("stem");
+  const Turn turn = images.device().take_turn();
   require_same_device("Stem", images, conv_->weight());
   const kernels::Window window = conv_->window(images.shape());
   kernels::FoldedKernels* kernels = folded_kernels(*this, images);
@@ -26,6 +27,7 @@ Tensor Stem::forward(const Tensor& images) {
 }
 
 Tensor Stem::forward_through(MBConv& block, const Tensor& input) {
+  const Turn turn = input.device().take_turn();
   require_same_device("Stem", input, conv_->weight());
   const kernels::Window window = conv_->window(input.shape());
   const kernels::BlockShape shape = block.shape_for(output_shape(window));

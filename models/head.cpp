@@ -24,24 +24,25 @@ int pooled_width(const Head::Options& options) {
 
 }  // namespace
 
-Head::Head(const Options& options) : config_(options.config) {
+Head::Head(const Options& options) : options_(options) {
   int width = pooled_width(options);
-  for (size_t i = 0; i < config_.hidden.size(); ++i) {
-    layers_->append(Linear({.in = width, .out = config_.hidden[i]}), fmt::format("{}.dense", i));
-    width = config_.hidden[i];
+  for (size_t i = 0; i < options_.config.hidden.size(); ++i) {
+    layers_->append(Linear({.in = width, .out = options_.config.hidden[i]}), fmt::format("{}.dense", i));
+    width = options_.config.hidden[i];
     finish_layer(fmt::format("{}.", i), width);
   }
-  if (config_.hidden.empty()) finish_layer("", width);
+  if (options_.config.hidden.empty()) finish_layer("", width);
   // Random logits would send large, meaningless gradients into a trained backbone during the first steps.
   classifier_ = add(options.classifier_name, Linear({.in = width, .out = options.classes, .start_at_zero = true}));
 }
 
 void Head::finish_layer(const std::string& prefix, int width) {
-  if (config_.batch_norm) layers_->append(BatchNorm({.channels = width}), prefix + "norm");
-  if (config_.batch_norm || !config_.hidden.empty()) {
-    layers_->append(Lambda(config_.activation == HeadConfig::Activation::relu ? relu : silu), prefix + "activation");
+  if (options_.config.batch_norm) layers_->append(BatchNorm({.channels = width}), prefix + "norm");
+  if (options_.config.batch_norm || !options_.config.hidden.empty()) {
+    layers_->append(Lambda(options_.config.activation == HeadConfig::Activation::relu ? relu : silu),
+                    prefix + "activation");
   }
-  layers_->append(Dropout(config_.dropout), prefix + "dropout");
+  layers_->append(Dropout(options_.config.dropout), prefix + "dropout");
 }
 
 void Head::shift_logits(const Tensor& shifts) {
@@ -49,10 +50,21 @@ void Head::shift_logits(const Tensor& shifts) {
   bias.copy_from(bias.detach() + shifts.to(bias.device()));
 }
 
+Head Head::frozen_twin() const {
+  const SkipInitialization unset;
+  Head twin(options_);
+  const std::vector<Parameter> own = tensors();
+  std::vector<Parameter> shared = twin.tensors();
+  for (size_t i = 0; i < own.size(); ++i) shared[i].tensor.rebind(own[i].tensor);
+  twin.freeze();
+  return twin;
+}
+
 Tensor Head::pool(const Tensor& maps) const {
-  if (config_.pooling == HeadConfig::Pooling::average) return global_average_pool(maps);
-  if (config_.pooling == HeadConfig::Pooling::max) return global_max_pool(maps);
-  return flatten(average_pool(maps, {.kernel = config_.window, .stride = config_.window, .padding = Padding::none}));
+  const HeadConfig& config = options_.config;
+  if (config.pooling == HeadConfig::Pooling::average) return global_average_pool(maps);
+  if (config.pooling == HeadConfig::Pooling::max) return global_max_pool(maps);
+  return flatten(average_pool(maps, {.kernel = config.window, .stride = config.window, .padding = Padding::none}));
 }
 
 }  // namespace effnet

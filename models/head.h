@@ -23,11 +23,13 @@ class Head : public Module {
   Tensor from_pooled(const Tensor& features) { return classifier_(layers_(features)); }
   // Changes the last layer's bias by [classes] values.
   void shift_logits(const Tensor& shifts);
+  // A frozen head that shares this one's values. A backward pass through it leaves this one's gradients alone.
+  Head frozen_twin() const;
 
  private:
   void finish_layer(const std::string& prefix, int width);
 
-  HeadConfig config_;
+  Options options_;
   Child<Sequential> layers_ = add("head", Sequential());
   Child<Linear> classifier_;
 };

@@ -129,6 +129,12 @@ std::shared_ptr<Classifier> unset_network(const Architecture& architecture) {
   return std::make_shared<Classifier>(architecture);
 }
 
+std::shared_ptr<Classifier> seeded_network(const Architecture& architecture, uint64_t seed) {
+  const Turn turn = Device::cpu().lock();  // or another thread could draw some of the seed's numbers
+  Device::cpu().seed(seed);
+  return std::make_shared<Classifier>(architecture);
+}
+
 }  // namespace
 
 Model open_model(const std::string& source, const OpenOptions& options) {
@@ -198,8 +204,7 @@ Model new_model(const NewModelOptions& options) {
   validate(description);
   if (!kept.empty()) refuse_inflated(*weights, architecture);
 
-  Device::cpu().seed(options.seed);
-  Model model{std::make_shared<Classifier>(architecture), classes, preprocessing, {}, !kept.empty()};
+  Model model{seeded_network(architecture, options.seed), classes, preprocessing, {}, !kept.empty()};
   if (weights) load_weights(*weights, model, kept);
   return model;
 }

@@ -143,6 +143,7 @@ void Tensor::backward(const Tensor& grad) const { effnet::backward(*this, grad, 
 
 void backward(const Tensor& output, const Tensor& grad, const GradientListener& listener) {
   if (!output.requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
+  const Turn turn = output.device().take_turn();
   const NoGrad no_grad;
   Node::Pending pending;
   Node::send("backward", Node::edge_to(output), grad, pending);
@@ -162,6 +163,7 @@ void backward(const Tensor& output, const Tensor& grad, const GradientListener& 
 }
 
 void finish_gradients(Device device) {
+  const Turn turn = device.take_turn();
   if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
 

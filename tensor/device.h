@@ -1,9 +1,13 @@
 // Where tensors live and kernels run. A Device is a cheap handle to a context that lasts as long as the process: a back
-// end, its allocator and its random numbers. One thread at a time may use a device and its tensors.
+// end, its allocator and its random numbers.
+//
+// Any number of threads may use a device, and read the same tensors, as long as none writes what another uses. On the
+// CPU they run side by side. A card has one queue of work and one scratch memory, so there they take turns.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 namespace effnet {
@@ -15,6 +19,9 @@ struct Draw;
 }  // namespace kernels
 
 struct DeviceContext;
+
+// While a thread holds a device's turn, others that ask for it wait. The holder may ask again.
+using Turn = std::unique_lock<std::recursive_mutex>;
 
 struct MemoryUse {
   size_t in_use = 0, peak = 0;  // by tensors
@@ -61,14 +68,22 @@ class Device {
   // A fresh stream of random numbers, for a kernel.
   kernels::Draw draw() const;
 
+  // That of this thread's innermost ScopedMode, or else the one that all threads share.
   DeviceMode mode() const;
   void set_mode(const DeviceMode& mode) const;
   bool fuses() const { return mode().fuses; }
   // From now on cuda() refuses this card with this reason, and best() is the CPU.
   void reject(const std::string& reason) const;
 
-  kernels::Backend& backend() const;
-  kernels::PlainKernels& kernels() const;
+  // For a run of calls that no other thread's may come between. Empty on the CPU, whose kernels need no turns.
+  Turn take_turn() const;
+  // The same on the CPU too, where it keeps other threads from the allocator and the random numbers.
+  Turn lock() const;
+
+  // Leave the argument out. It lives until the end of the caller's statement, so that device.kernels().fill(...) holds
+  // the turn for just that call. Whoever keeps the reference for longer calls take_turn() first.
+  kernels::Backend& backend(Turn&& turn = {}) const;
+  kernels::PlainKernels& kernels(Turn&& turn = {}) const;
   DeviceContext& context() const { return *context_; }
 
  private:
@@ -77,30 +92,28 @@ class Device {
   DeviceContext* context_;
 };
 
-// Sets Device::mode() until the end of the scope.
+// Sets Device::mode() for this thread, until the end of the scope.
 class ScopedMode {
  public:
-  ScopedMode(Device device, const DeviceMode& mode) : device_(device), before_(device.mode()) { device.set_mode(mode); }
-  ~ScopedMode() { device_.set_mode(before_); }
+  ScopedMode(Device device, const DeviceMode& mode);
+  ~ScopedMode();
   ScopedMode(const ScopedMode&) = delete;
   ScopedMode& operator=(const ScopedMode&) = delete;
 
  private:
+  friend class Device;
+  // The mode in force on this thread. The caller holds the device's lock.
+  static DeviceMode& innermost(Device device);
+
   Device device_;
-  DeviceMode before_;
+  mutable DeviceMode mode_;  // set_mode() may change it
+  const ScopedMode* outer_;
 };
 
 // The same for Device::fuses() alone.
-class Fusion {
+class Fusion : ScopedMode {
  public:
   Fusion(Device device, bool enabled);
-  ~Fusion();
-  Fusion(const Fusion&) = delete;
-  Fusion& operator=(const Fusion&) = delete;
-
- private:
-  Device device_;
-  bool before_;
 };
 
 }  // namespace effnet

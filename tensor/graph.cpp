@@ -110,9 +110,14 @@ class StepGraphs::Recording {
 
 StepGraphs::StepGraphs(Device device, Vote in_any_process)
     : device_(device), in_any_process_(std::move(in_any_process)) {}
-StepGraphs::~StepGraphs() = default;
+
+StepGraphs::~StepGraphs() {
+  const Turn turn = device_.take_turn();
+  recordings_.clear();
+}
 
 void StepGraphs::run(Key key, const std::function<void()>& step) {
+  const Turn turn = device_.take_turn();  // or a capture would record other threads' kernels too
   const DeviceMode mode = device_.mode();
   if (!mode.graphs || !device_.backend().has_graphs()) return step();
   key.insert(key.end(), {mode.fuses ? 1 : 0, mode.overlaps ? 1 : 0, grad_enabled() ? 1 : 0});

@@ -9,12 +9,14 @@ namespace effnet {
 DeviceContext::DeviceContext(std::string device_name, std::unique_ptr<kernels::Backend> device_backend)
     : name(std::move(device_name)),
       backend(std::move(device_backend)),
+      is_host(backend->is_host()),
       allocator(*backend),
       device_random(static_cast<kernels::RandomState*>(backend->allocate(sizeof random))) {
   backend->upload(device_random, &random, sizeof random);
 }
 
 void DeviceContext::require_host_access(const char* action) const {
+  const Turn turn = take_turn();
   if (trace == nullptr || !trace->capturing) return;
   throw Error(
       fmt::format("cannot {} while a graph is captured: a replay would skip it. Do it outside the step", action));
@@ -27,16 +29,20 @@ void DeviceContext::publish_random_state(uint64_t key) {
   backend->upload(device_random, &random, sizeof random);
 }
 
-Storage::Storage(DeviceContext& context, size_t bytes)
-    : context_(context),
-      bytes_(bytes),
-      memory_(context.allocator.allocate(bytes)),
-      birth_(++context.clock),
-      version_(birth_) {
+Storage::Storage(DeviceContext& context, size_t bytes) : context_(context), bytes_(bytes) {
+  const Turn turn(context_.mutex);
+  memory_ = context_.allocator.allocate(bytes);
+  birth_ = version_ = ++context_.clock;
   if (context_.trace != nullptr) context_.trace->temporaries.push_back(memory_);
 }
 
+Storage::~Storage() {
+  const Turn turn(context_.mutex);
+  context_.allocator.release(memory_);
+}
+
 MemoryTrace::Use* Storage::note_use() {
+  const Turn turn = context_.take_turn();
   if (context_.trace == nullptr || birth_ > context_.trace->start) return nullptr;
   return &context_.trace->outside.try_emplace(this, MemoryTrace::Use{weak_from_this()}).first->second;
 }
@@ -58,6 +64,7 @@ uint64_t Storage::assume_version() {
 }
 
 const char* Storage::rounded(DType type) {
+  const Turn turn(context_.mutex);
   if (!rounded_) rounded_ = std::make_shared<Storage>(context_, bytes_ / 2);
   // A graph cannot know who will write between its replays, so it always holds one refresh.
   const bool new_to_graph = context_.trace != nullptr && rounded_->version_ <= context_.trace->start;

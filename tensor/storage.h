@@ -1,6 +1,7 @@
 // Inside a device and a tensor: the device's context, and the memory that tensors share. Only tensor/ needs these.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -30,6 +31,7 @@ struct MemoryTrace {
 struct DeviceContext {
   DeviceContext(std::string device_name, std::unique_ptr<kernels::Backend> device_backend);
 
+  Turn take_turn() const { return is_host ? Turn() : Turn(mutex); }
   // Throws while a graph is being captured, since the host takes no part in a replay.
   void require_host_access(const char* action) const;
   // Tells the device the key, and how many draws have been made, unless it knows. The next draw has index 0.
@@ -37,13 +39,16 @@ struct DeviceContext {
 
   std::string name;
   std::unique_ptr<kernels::Backend> backend;
+  bool is_host;
+  std::atomic<uint64_t> clock = 0;     // ticks when storage is made or written
+  std::atomic<uint64_t> bindings = 0;  // counts the times that a tensor has moved to other storage
+
+  mutable std::recursive_mutex mutex;  // guards all that follows, and a card's back end
   Allocator allocator;
   DeviceMode mode;
   std::string rejection;  // why it must not be used; empty if it may
 
-  uint64_t clock = 0;     // ticks when storage is made or written
-  uint64_t bindings = 0;  // counts the times that a tensor has moved to other storage
-  MemoryTrace* trace = nullptr;
+  MemoryTrace* trace = nullptr;  // only on a card, and only while the traced thread holds the turn
 
   kernels::RandomState random;  // as the device has it
   kernels::RandomState* device_random;
@@ -53,7 +58,7 @@ struct DeviceContext {
 class Storage : public std::enable_shared_from_this<Storage> {
  public:
   Storage(DeviceContext& context, size_t bytes);
-  ~Storage() { context_.allocator.release(memory_); }
+  ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
 

@@ -173,7 +173,8 @@ void Tensor::copy_from(const Tensor& source) {
 void Tensor::accumulate(const Tensor& other) {
   require_alike("accumulate", *this, other);
   if (!is_floating(dtype())) require_type(*this, DType::f32);
-  device().kernels().accumulate(other.to(device()).view(), mutable_view(), size());
+  const Tensor here = other.to(device());
+  device().kernels().accumulate(here.view(), mutable_view(), size());
 }
 
 Tensor Tensor::clone() const {

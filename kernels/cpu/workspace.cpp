@@ -47,10 +47,17 @@ class FlushDenormals {
 
 int Workspace::threads() const { return is_task_ ? 1 : thread_count(); }
 
-size_t Workspace::bytes() const {
+Workspace& Workspace::of_this_thread() {
+  thread_local Workspace workspace;
+  return workspace;
+}
+
+size_t Workspace::bytes() const { return of_this_thread().held_bytes(); }
+
+size_t Workspace::held_bytes() const {
   size_t total = 0;
   for (const Block& block : blocks_) total += block.get_deleter().bytes;
-  for (const auto& worker : workers_) total += worker->bytes();
+  for (const auto& worker : workers_) total += worker->held_bytes();
   return total;
 }
 
@@ -59,6 +66,7 @@ void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task
     for (int64_t index = 0; index < count; ++index) task(index, *this);
     return;
   }
+  if (Workspace& own = of_this_thread(); this != &own) return own.for_each(count, task);
   // The team keeps its size however few the tasks are, because OpenMP ends the threads that a smaller team leaves out.
   const int team = count > 1 ? threads() : 1;
   while (std::ssize(workers_) < team) workers_.emplace_back(std::make_unique<Workspace>())->is_task_ = true;

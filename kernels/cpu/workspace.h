@@ -2,6 +2,9 @@
 // thread. So the same code can spread one image over all cores, or run as one task of many that take an image each.
 //
 // Scratch memory is a stack that never shrinks: after the first step nothing is allocated and no page is new.
+//
+// Several threads may run kernels at once. So the workspace that a back end gives its kernels only stands for one that
+// belongs to the calling thread.
 #pragma once
 
 #include <atomic>
@@ -20,7 +23,7 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
 
   int threads() const;
-  size_t bytes() const;
+  size_t bytes() const;  // that the calling thread and its tasks hold
 
   // Runs task(index, own workspace) for each index below `count`, in any order. Inside a task denormal numbers count
   // as zero: vanishing gradients are full of them, and some processors take a hundred cycles over each.
@@ -46,6 +49,8 @@ class Workspace {
     int64_t end;
   };
 
+  static Workspace& of_this_thread();
+  size_t held_bytes() const;
   void* push(size_t bytes);
 
   Run run_{};
@@ -58,7 +63,8 @@ class Workspace {
 // Memory from a workspace until the end of the scope. It is aligned to a cache line, and not cleared.
 class Scratch {
  public:
-  explicit Scratch(Workspace& workspace) : workspace_(workspace), before_(workspace.top_) {}
+  explicit Scratch(Workspace& workspace)
+      : workspace_(workspace.is_task_ ? workspace : Workspace::of_this_thread()), before_(workspace_.top_) {}
   ~Scratch() { workspace_.top_ = before_; }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;

@@ -3,9 +3,12 @@
 //   unfused  plain ops, one autograd node each: the definition, and the fallback for anything the kernels refuse
 //   fused    one node that stores only raw convolution outputs (kernels/fused.h)
 //   folded   for inference, with batch norm folded into the weights (kernels/folded.h)
+//
+// Such a layer keeps hold of the kernels over several calls, so it first takes the device's turn.
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -28,12 +31,13 @@ kernels::Weight fused_weight(const Tensor& parameter, Direction direction);
 // x, and then the parameters of `layers`: the inputs of a fused node.
 std::vector<Tensor> node_inputs(const Tensor& x, const std::vector<const Module*>& layers);
 
-// A layer's folded weights, packed again after any write to its tensors.
+// A layer's folded weights, packed again after any write to its tensors. Of several threads, the first packs them.
 template <class Packed>
 class FoldedCopy {
  public:
   template <class Pack>
   Packed& get(const Module& layer, const Pack& pack) {
+    const std::lock_guard lock(*packing_);
     if (sources_.empty()) {
       for (const Parameter& parameter : layer.tensors()) sources_.push_back(parameter.tensor);
     }
@@ -42,9 +46,13 @@ class FoldedCopy {
     if (versions != versions_ || device_ != sources_[0].device()) {
       versions_.clear();
       packed_.reset();  // first, so that the new copy can have its memory
-      packed_ = pack();
+      const Device device = sources_[0].device();
+      packed_.reset(pack().release(), [device](const Packed* old) {
+        const Turn turn = device.take_turn();  // its memory goes back to the back end
+        delete old;
+      });
       versions_ = std::move(versions);
-      device_ = sources_[0].device();
+      device_ = device;
     }
     return *packed_;
   }
@@ -53,7 +61,8 @@ class FoldedCopy {
   std::vector<Tensor> sources_;
   std::vector<uint64_t> versions_;
   std::optional<Device> device_;
-  std::unique_ptr<Packed> packed_;
+  std::shared_ptr<Packed> packed_;
+  std::unique_ptr<std::mutex> packing_ = std::make_unique<std::mutex>();  // a module must be movable
 };
 
 }  // namespace effnet

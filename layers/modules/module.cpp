@@ -130,7 +130,10 @@ void Module::to(Device device) {
 }
 
 void Module::train(bool training) {
-  visit([&](const std::string& /*name*/, Module& module) { module.training_ = training; });
+  // Threads that share a network may each ask for the mode that it is in. Then nothing is written.
+  visit([&](const std::string& /*name*/, Module& module) {
+    if (module.training_ != training) module.training_ = training;
+  });
 }
 
 void Module::freeze(bool frozen) {
@@ -154,6 +157,7 @@ Tensor Sequential::forward(const Tensor& x) {
 
 Tensor random_weight(Shape shape, float deviation) {
   if (!initializing) return Tensor::empty(std::move(shape));
+  const Turn turn = Device::cpu().lock();
   Random random(kernels::key_of(Device::cpu().draw()));
   const float limit = std::sqrt(3.F) * deviation;
   return Tensor::uniform(std::move(shape), random, -limit, limit);

@@ -80,6 +80,7 @@ std::string flags_for(const DeviceMode& mode) {
 
 void trust_card(Device device, std::span<const CardJob> jobs, Monitor& monitor, const Ranks& ranks) {
   if (device.is_host() || !device.mode().checks) return;
+  const Turn turn = device.take_turn();
   for (;;) {
     const std::vector<std::string> problems = ranks.gather(first_problem(device, jobs, monitor));
     const auto problem = std::ranges::find_if_not(problems, &std::string::empty);

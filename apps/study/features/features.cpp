@@ -47,6 +47,7 @@ FeatureExtractor::FeatureExtractor(std::vector<Source> sources, int size, Device
     if (!source) continue;
     source->preprocessing.size = size;
     source->network->to(device);
+    source->network->eval();  // before any threads share it
     inference = std::make_unique<InferenceStep>(*source->network, device, InferenceOptions{.features = true});
   }
 }
@@ -89,6 +90,7 @@ Tensor FeatureExtractor::of_pictures(std::span<const Image> pictures) {
 }
 
 const FeatureExtractor::Table& FeatureExtractor::of_set(const LabelledImages& images, const Progress& progress) {
+  const std::lock_guard lock(tables_mutex_);
   if (const auto known = tables_.find(&images); known != tables_.end()) return known->second;
   const Stopwatch stopwatch;
   const ImageCache& cache = images.cache();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <optional>
 
 #include "effnet/apps/study/recipe/recipe.h"
@@ -43,6 +44,7 @@ class FeatureExtractor {
   Device device_;
   std::vector<std::unique_ptr<InferenceStep>> inferences_;  // one a source; null for the HSV statistics
   std::map<const LabelledImages*, Table> tables_;
+  std::mutex tables_mutex_;
 };
 
 // "hsv", or the backbone's name.

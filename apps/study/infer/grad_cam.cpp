@@ -20,18 +20,14 @@ std::vector<report::HeatMap> grad_cam(const Model& model, std::span<const Image>
 
   Classifier& network = *model.network;
   network.eval();
-  std::vector<Tensor> trained = network.head().parameters();
-  const Device device = trained.at(0).device();
+  Head head = network.head().frozen_twin();  // only the maps are to get a gradient
+  const Device device = head.parameters().at(0).device();
   Tensor maps = [&] {
     const NoGrad no_grad;
     return network.backbone()(to_input(pictures, model.preprocessing, device));
   }();
 
-  // Only the maps are to get a gradient.
-  std::erase_if(trained, [](const Tensor& parameter) { return !parameter.requires_grad(); });
-  for (Tensor& parameter : trained) parameter.set_requires_grad(false);
-  sum(network.head()(maps.set_requires_grad()) * Tensor::from({count, classes}, chosen).to(device)).backward();
-  for (Tensor& parameter : trained) parameter.set_requires_grad(true);
+  sum(head(maps.set_requires_grad()) * Tensor::from({count, classes}, chosen).to(device)).backward();
 
   const Tensor weights = mean(maps.grad(), {.axes = {1, 2}, .keep = true});
   const std::vector<float> heat = relu(sum(weights * maps.detach(), {{3}})).values();

@@ -17,6 +17,7 @@ class NetworkModel : public ImageClassifier {
   NetworkModel(Model model, Device device, int most_images)
       : model_(std::move(model)), device_(device), inference_(*model_.network, device, {.most_images = most_images}) {
     threshold = model_.threshold;
+    model_.network->eval();  // before any threads share it
   }
 
   std::string name() const override { return model_.network->architecture().backbone; }

@@ -1,5 +1,5 @@
 // Whatever turns pictures into class probabilities: a network, or a classical classifier of features. Scoring,
-// `effnet eval` and `effnet predict` know no more of a model than this.
+// `effnet eval` and `effnet predict` know no more of a model than this. Any number of threads may use one at once.
 #pragma once
 
 #include <memory>

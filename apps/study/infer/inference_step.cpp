@@ -35,6 +35,7 @@ Tensor InferenceStep::forward(const Tensor& images) {
 
 Tensor InferenceStep::input(const Shape& shape) {
   if (device_.is_host()) return Tensor::empty(shape, device_);
+  const Turn turn = device_.take_turn();
   const auto make_room = [&](Tensor& buffer, int64_t count) {
     if (buffer && buffer.size() >= count) return;
     graphs_.emplace(device_);  // the others use the old buffer
@@ -50,6 +51,7 @@ Tensor InferenceStep::queue(const Tensor& images) {
   const NoGrad no_grad;
   network_.eval();
   if (device_.is_host()) return forward(images);
+  const Turn turn = device_.take_turn();
   Tensor staged = input(images.shape()), logits = logits_.alias({images.size(0), outputs_});
   staged.copy_from(images);
   graphs_->run(images.shape(), [&] { logits.copy_from(forward(staged)); });
@@ -70,6 +72,8 @@ std::vector<CardJob> InferenceStep::jobs(int image_size, int count) const {
 }
 
 void InferenceStep::require_trust(int image_size, int batch) {
+  if (device_.is_host()) return;
+  const Turn turn = device_.take_turn();
   const auto known = trusted_.find({image_size, batch});
   if (known != trusted_.end() && known->second == device_.mode()) return;
   trust_card(device_, std::array{job(image_size, batch)}, Machine::monitor());
@@ -102,6 +106,7 @@ Tensor InferenceStep::mended(const Tensor& images, const Tensor& outputs) {
 }
 
 Tensor InferenceStep::logits(const Tensor& images) {
+  const Turn turn = device_.take_turn();
   require_trust(static_cast<int>(images.size(1)), static_cast<int>(images.size(0)));
   const Tensor logits = queue(images).to(Device::cpu());
   return is_finite(logits) ? logits : mended(images, logits);
@@ -110,6 +115,7 @@ Tensor InferenceStep::logits(const Tensor& images) {
 // A GPU is given a group of batches before the host waits for any.
 Tensor InferenceStep::logits(const ImageCache& cache, const std::vector<Example>& examples,
                              const Preprocessing& preprocessing, const Progress& progress) {
+  const Turn turn = device_.take_turn();
   const int size = cache.size(), batch_rows = this->batch_rows(size), group = device_.is_host() ? 1 : 16;
   for (const CardJob& each : jobs(size, static_cast<int>(examples.size()))) require_trust(size, each.recipe.batch_size);
   Loader loader(cache, examples, preprocessing, {.batch_size = batch_rows});

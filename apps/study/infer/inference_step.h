@@ -19,7 +19,8 @@ struct InferenceOptions {
 
 class InferenceStep {
  public:
-  // The network is on `device`. Its weights may change between calls.
+  // The network is on `device`. Its weights may change between calls. Once it is in evaluation mode, several
+  // threads may call logits() at once.
   InferenceStep(Classifier& network, Device device, InferenceOptions options = {});
 
   // On the CPU: [images][classes]. Leaves the network in evaluation mode. A card must first pass trust_card().

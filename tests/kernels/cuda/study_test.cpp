@@ -1,6 +1,7 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
 #include "effnet/apps/study/card/card_check.h"
 #include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/tests/apps/study/many_threads.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/kernels/cuda/card.h"
 #include "effnet/tests/support/tensors.h"
@@ -53,6 +54,12 @@ TEST_CASE("a fused fit that is stopped and resumed, and so captures other steps,
   for (const auto& entry : study.train(card_recipe(), *card, stopping, folder / "checkpoint").network->state()) {
     REQUIRE_MESSAGE(entry.second.values() == whole.at(entry.first).values(), entry.first);
   }
+}
+
+TEST_CASE("threads take turns on a card, through packing, captures and replays") {
+  const auto card = test_card();
+  if (!card) return;
+  ManyThreads(*card, {.backbone = "efficientnet_b0", .width = 0.1, .depth = 0.1, .size = 40}, 2, 2).check();
 }
 
 TEST_CASE("the card passes its check") {

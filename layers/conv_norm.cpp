@@ -27,7 +27,8 @@ Tensor ConvNorm::forward(const Tensor& input, const Tensor& skipped) {
   if (!x.device().fuses()) return finish_unfused(conv_(x), skip);
   if (folded_kernels(*this, x) != nullptr && !needs_grad({skip})) return forward_folded(window, x, skip);
 
-  const Tensor raw = conv2d(x, conv_->weight(), window.stride, conv_->options().padding, kernels::Arithmetic::fast);
+  const auto arithmetic = x.device().forbids_rounding() ? kernels::Arithmetic::exact : kernels::Arithmetic::fast;
+  const Tensor raw = conv2d(x, conv_->weight(), window.stride, conv_->options().padding, arithmetic);
   // BatchNorm knows what to say about one value a channel.
   return relu_ && window.output().rows() > 1 ? finish_fused(raw, skip) : finish_unfused(raw, skip);
 }

@@ -4,6 +4,7 @@
 //
 // It runs in the three ways of fusion.h, always on fp32 tensors. Fused, it is two nodes: a convolution that may round
 // more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output and y.
+// On a card that is kept to Precision::fp32 the convolution is exact, and the rest stays fused.
 #pragma once
 
 #include "effnet/layers/fused/fusion.h"

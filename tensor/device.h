@@ -30,12 +30,15 @@ struct MemoryUse {
 
 // How a device works. Turning any of these off makes a GPU slower, and leaves it less that could go wrong.
 struct DeviceMode {
-  // Layers use their fused kernels. Otherwise their twins run, made of plain ops.
-  // On a GPU this is also the choice between 16-bit and fp32 activations.
-  bool fuses = true;
+  // The CPU and all plain ops compute in fp32. A card's fast kernels round: MBConv's store 16 bits, and full
+  // convolutions multiply in TF32. Precision::fp32 rules those out, and leaves the other fused kernels in use.
+  enum class Precision : uint8_t { automatic, fp32 };
+
+  bool fuses = true;     // layers use their fused kernels; otherwise their twins run, made of plain ops
   bool graphs = true;    // StepGraphs replays graphs
   bool overlaps = true;  // a kernel may run beside another
   bool checks = true;    // jobs compare a card with the CPU before they rely on it
+  Precision precision = Precision::automatic;
 
   bool operator==(const DeviceMode&) const = default;
 };
@@ -72,6 +75,8 @@ class Device {
   DeviceMode mode() const;
   void set_mode(const DeviceMode& mode) const;
   bool fuses() const { return mode().fuses; }
+  // Whether this is a card that is kept to Precision::fp32.
+  bool forbids_rounding() const { return !is_host() && mode().precision == DeviceMode::Precision::fp32; }
   // From now on cuda() refuses this card with this reason, and best() is the CPU.
   void reject(const std::string& reason) const;
 

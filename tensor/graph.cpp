@@ -120,7 +120,8 @@ void StepGraphs::run(Key key, const std::function<void()>& step) {
   const Turn turn = device_.take_turn();  // or a capture would record other threads' kernels too
   const DeviceMode mode = device_.mode();
   if (!mode.graphs || !device_.backend().has_graphs()) return step();
-  key.insert(key.end(), {mode.fuses ? 1 : 0, mode.overlaps ? 1 : 0, grad_enabled() ? 1 : 0});
+  key.insert(key.end(),
+             {mode.fuses ? 1 : 0, static_cast<int>(mode.precision), mode.overlaps ? 1 : 0, grad_enabled() ? 1 : 0});
   std::unique_ptr<Recording>& recording = recordings_[key];
   if (!in_any_process_(!recording || !recording->inputs_unchanged()) && recording->replay(step, in_any_process_)) {
     ++replays_;

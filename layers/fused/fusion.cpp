@@ -5,10 +5,18 @@
 
 namespace effnet {
 
-kernels::FusedKernels* fused_kernels(Device device) { return device.fuses() ? device.backend().fused() : nullptr; }
+namespace {
+
+bool allows_fast_kernels(Device device) { return device.fuses() && !device.forbids_rounding(); }
+
+}  // namespace
+
+kernels::FusedKernels* fused_kernels(Device device) {
+  return allows_fast_kernels(device) ? device.backend().fused() : nullptr;
+}
 
 kernels::FoldedKernels* folded_kernels(Module& layer, const Tensor& x) {
-  if (!x.device().fuses() || (grad_enabled() && needs_grad(node_inputs(x, {&layer})))) return nullptr;
+  if (!allows_fast_kernels(x.device()) || (grad_enabled() && needs_grad(node_inputs(x, {&layer})))) return nullptr;
   for (const BatchNorm* norm : layer.find_all<BatchNorm>()) {
     if (norm->uses_batch()) return nullptr;
   }

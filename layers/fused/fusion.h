@@ -17,7 +17,7 @@
 
 namespace effnet {
 
-// Null if the device has none, or was asked not to fuse.
+// Null if the device has none, or if its mode forbids fusing or, on a card, the rounding that these kernels do.
 kernels::FusedKernels* fused_kernels(Device device);
 // Also null unless `layer` is a fixed function here: no gradient is wanted, and nothing in it uses batch statistics or
 // drops values.

@@ -234,7 +234,9 @@ class Check {
   // One kernel after another.
   template <class Run>
   void step_plainly(Run& run) const {
-    const ScopedMode plain(device_, {.fuses = device_.fuses(), .graphs = false, .overlaps = false});
+    DeviceMode mode = device_.mode();
+    mode.graphs = mode.overlaps = false;
+    const ScopedMode plain(device_, mode);
     run.step();
   }
 

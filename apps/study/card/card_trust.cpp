@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "effnet/apps/study/card/machine.h"
+#include <algorithm>
+#include <utility>
+
 #include "effnet/data/cache/pixel_store.h"
 #include "effnet/kernels/backend.h"
 #include "effnet/kernels/platform/system.h"
@@ -13,10 +15,10 @@ namespace {
 // A verdict's file starts with all that it holds for. Then comes the problem, if there was one.
 std::string circumstances(Device device, const CardJob& job) {
   const std::filesystem::path code = code_file();
-  return fmt::format("{}\n{}\n{} of {} bytes, written at {}\n{}\nproblem: ", describe_with_mode(device),
-                     device.backend().identity(), code.string(), std::filesystem::file_size(code),
-                     std::filesystem::last_write_time(code).time_since_epoch().count(),
-                     std::hash<std::string>()(job.key()));
+  return fmt::format(
+      "{} {}\n{}\n{} of {} bytes, written at {}\n{}\nproblem: ", device.description(), flags_for(device.mode()),
+      device.backend().identity(), code.string(), std::filesystem::file_size(code),
+      std::filesystem::last_write_time(code).time_since_epoch().count(), std::hash<std::string>()(job.key()));
 }
 
 std::filesystem::path verdict_file(const std::string& heading) {
@@ -74,7 +76,8 @@ std::optional<DeviceMode> rung_below(Device device) {
 
 std::string flags_for(const DeviceMode& mode) {
   const std::string flags = std::string(mode.graphs ? "" : " --no-graphs") + (mode.overlaps ? "" : " --no-overlap") +
-                            (mode.fuses ? "" : " --precision fp32");
+                            (mode.fuses ? "" : " --no-fuse") +
+                            (mode.precision == DeviceMode::Precision::fp32 ? " --precision fp32" : "");
   return flags.empty() ? flags : flags.substr(1);
 }
 

@@ -23,7 +23,9 @@ Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
 
 DeviceMode mode_for(const Recipe& recipe, Device device) {
   if (device.is_host()) return {.fuses = recipe.fuse};
-  return {recipe.fuse && recipe.precision != "fp32", recipe.graphs, recipe.overlap, recipe.check};
+  using Precision = DeviceMode::Precision;
+  return {recipe.fuse, recipe.graphs, recipe.overlap, recipe.check,
+          recipe.precision == "fp32" ? Precision::fp32 : Precision::automatic};
 }
 
 }  // namespace
@@ -40,9 +42,9 @@ Device card_or_cpu(int card, Monitor& monitor) {
 
 std::string describe_with_mode(Device device) {
   const DeviceMode mode = device.mode();
-  const bool fused = mode.fuses && device.backend().fused() != nullptr;
-  return device.description() + (fused ? (device.is_host() ? "" : ", MBConv in 16 bits") : ", unfused fp32") +
-         (mode.graphs ? "" : ", no graphs") + (mode.overlaps ? "" : ", no overlap") +
+  const char* kernels = device.forbids_rounding() ? ", fp32" : (device.is_host() ? "" : ", MBConv in 16 bits");
+  if (!mode.fuses || device.backend().fused() == nullptr) kernels = ", unfused fp32";
+  return device.description() + kernels + (mode.graphs ? "" : ", no graphs") + (mode.overlaps ? "" : ", no overlap") +
          (mode.checks ? "" : ", unchecked");
 }
 
@@ -59,7 +61,7 @@ void Machine::record(Recipe& recipe) const {
   const DeviceMode mode = device_.mode();
   recipe.graphs = mode.graphs;
   recipe.overlap = mode.overlaps;
-  if (!mode.fuses && recipe.fuse) recipe.precision = "fp32";
+  recipe.fuse = mode.fuses;
 }
 
 Monitor& Machine::monitor() {

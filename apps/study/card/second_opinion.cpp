@@ -36,7 +36,7 @@ std::string unexplained_nan(Device card, const std::string& what) {
       "on the {}, {} came out as NaN or infinite, but the CPU computes ordinary numbers from the same weights. So the "
       "fault lies with the card, its driver or effnet's kernels. Please report what `effnet check` prints, and "
       "meanwhile pass {}--device cpu",
-      card.description(), what, card.fuses() ? "--precision fp32 or " : "");
+      card.description(), what, card.fuses() ? "--no-fuse or " : "");
 }
 
 }  // namespace effnet

@@ -96,7 +96,10 @@ Tensor InferenceStep::mended(const Tensor& images, const Tensor& outputs) {
     Machine::monitor().note("This model's values overflow 16 bits, so some batches are run again in fp32.");
     has_overflowed_ = true;
   }
-  const ScopedMode fp32(device_, {.fuses = false, .graphs = false, .overlaps = false, .checks = device_.mode().checks});
+  DeviceMode mode = device_.mode();
+  mode.precision = DeviceMode::Precision::fp32;
+  mode.graphs = mode.overlaps = false;
+  const ScopedMode fp32(device_, mode);
   trust_card(device_, std::array{job(static_cast<int>(images.size(1)), static_cast<int>(images.size(0)))},
              Machine::monitor());
   Tensor again = forward(images.to(device_)).to(Device::cpu());

@@ -1,6 +1,10 @@
 // The loops of `effnet train` and `predict` on a card: the image cache, augmentation and graphs together.
 #include "effnet/apps/study/card/card_check.h"
+#include "effnet/apps/study/card/card_trust.h"
+#include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/layers/conv_norm.h"
+#include "effnet/tensor/trace.h"
 #include "effnet/tests/apps/study/many_threads.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/kernels/cuda/card.h"
@@ -31,12 +35,44 @@ TEST_CASE("fitting in fp32 follows the CPU, through validation, thawing and repl
   recipe.lr = 1e-3;  // small enough that rounding is not amplified from step to step
   const Tensor expected = study.train(recipe).network->state().at("classifier.weight");
   const FitState on_cpu = study.state;
-  const Fusion fp32(*card, false);
+  const ScopedMode fp32(*card, {.checks = false, .precision = DeviceMode::Precision::fp32});
   CHECK(relative_error(study.train(recipe, *card).network->state().at("classifier.weight"), expected) < 1e-3);
   for (int epoch = 0; epoch < recipe.epochs; ++epoch) {
     CHECK(study.state.history[epoch].train_loss == doctest::Approx(on_cpu.history[epoch].train_loss));
     CHECK(study.state.history[epoch].validation_loss == doctest::Approx(on_cpu.history[epoch].validation_loss));
   }
+}
+
+TEST_CASE("fp32 rules out only the fused kernels that round, and the ladder's last rung all of them") {
+  const auto card = test_card(Needs::sm80);
+  if (!card) return;
+  MBConv block({.in = 8, .out = 8});
+  ConvNorm unit({.in = 8, .out = 8, .kernel = 3});
+  Random random(1);
+  const Tensor x = Tensor::normal({2, 6, 6, 8}, random, 1, *card);
+  const Tensor expected = unit(x.to(Device::cpu())).detach();
+  block.to(*card);
+  unit.to(*card);
+  const auto last_op_of_unit = [&] {
+    std::string name;
+    const Trace trace([&](const TracedOp& op) { name = op.name; });
+    CHECK(relative_error(unit(x), expected) < 1e-5);
+    return name;
+  };
+  CHECK(block(x).dtype() == DType::bf16);
+
+  Monitor quiet;
+  const Machine machine(parse_recipe("device = 'cuda'\nprecision = 'fp32'", ""), quiet);
+  CHECK(machine.description().ends_with("), fp32"));
+  CHECK(block(x).dtype() == DType::f32);
+  CHECK(last_op_of_unit() == "norm_relu");
+
+  while (const auto lower = rung_below(*card)) card->set_mode(*lower);
+  CHECK(flags_for(card->mode()) == "--no-graphs --no-overlap --no-fuse --precision fp32");
+  CHECK(last_op_of_unit() == "relu");
+  Recipe recorded;
+  machine.record(recorded);
+  CHECK(!recorded.fuse);
 }
 
 TEST_CASE("a fused fit that is stopped and resumed, and so captures other steps, gives the same bits") {

@@ -48,13 +48,13 @@ TEST_CASE_FIXTURE(CardWorkspace, "`effnet check` fails on a faulty card, and nam
   const Outcome outcome = run_command(tiny_check);
   CHECK(outcome.status == 1);
   CHECK(contains(outcome.out, "FAILED  the gradient of conv_stem"));
-  CHECK(contains(outcome.out, "passed with --no-graphs --no-overlap --precision fp32"));
+  CHECK(contains(outcome.out, "passed with --no-graphs --no-overlap --no-fuse"));
   const ScopedVariable unusable("EFFNET_DEFECT", "no_cublas");
   CHECK(nlohmann::json::parse(run_command(tiny_check + Arguments{"--json"}).out)["passed"] == false);
 }
 
 TEST_CASE_FIXTURE(CardWorkspace, "a run records the rung that it came down to, and equals one that chose it") {
-  run_for_json(training("chosen") + Arguments{"--no-graphs", "--no-overlap", "--precision", "fp32"});
+  run_for_json(training("chosen") + Arguments{"--no-graphs", "--no-overlap", "--no-fuse"});
   const ScopedVariable defect("EFFNET_DEFECT", "wrong:fused::stem_backward");
   const nlohmann::json result = run_for_json(training("fallen"));
   CHECK(contains(result["device"].get<std::string>(), "unfused fp32, no graphs, no overlap"));

@@ -50,7 +50,7 @@ std::string rung_of(simulator::Defect defect, const CardJob& job, AllNotes& note
 }
 
 TEST_CASE_FIXTURE(OwnCache, "each defect leads to the first rung that avoids it, and is named") {
-  const std::string plain = "--no-graphs --no-overlap", fp32 = plain + " --precision fp32";
+  const std::string plain = "--no-graphs --no-overlap", unfused = plain + " --no-fuse";
   struct Planted {
     simulator::Defect defect;
     CardJob job;
@@ -61,9 +61,9 @@ TEST_CASE_FIXTURE(OwnCache, "each defect leads to the first rung that avoids it,
            {{Kind::graphs, "depthwise_backward"}, tiny_training(), plain, "the gradient from a graph had other bits"},
            {{Kind::overlap, "ExpandBackward"}, tiny_training(), plain, "with overlapping launches had other bits"},
            {{Kind::graphs, "folded::project"}, tiny_inference(), plain, "the logits from a graph had other bits"},
-           {{Kind::wrong, "fused::stem_backward"}, tiny_training(), fp32, "the gradient of conv_stem differed"},
-           {{Kind::nan, "ProjectForward"}, tiny_training(), fp32, "NaN"},
-           {{Kind::wrong, "folded::project"}, tiny_inference(), fp32, "the logits differed"},
+           {{Kind::wrong, "fused::stem_backward"}, tiny_training(), unfused, "the gradient of conv_stem differed"},
+           {{Kind::nan, "ProjectForward"}, tiny_training(), unfused, "NaN"},
+           {{Kind::wrong, "folded::project"}, tiny_inference(), unfused, "the logits differed"},
            {{Kind::wrong, "update"}, tiny_training(), "cpu", "Using the CPU: the simulated small card (sm_90) failed"},
            {{Kind::wrong, "dropout"}, tiny_training(), "cpu", "differed"},
            {{Kind::wrong, "augment"}, tiny_inference(), "cpu", "the logits differed"},

@@ -3,7 +3,6 @@
 #include "effnet/layers/fused/fused_block.h"
 #include "effnet/layers/ops/pool.h"
 #include "effnet/layers/ops/strides.h"
-#include "effnet/tensor/section.h"
 
 namespace effnet {
 

@@ -2,7 +2,6 @@
 
 #include "effnet/layers/fused/fused_block.h"
 #include "effnet/layers/ops/strides.h"
-#include "effnet/tensor/section.h"
 
 namespace effnet {
 

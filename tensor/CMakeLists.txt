@@ -7,7 +7,7 @@ if(EFFNET_CUDA)
   find_package(CUDAToolkit REQUIRED)
   find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   if(NVTX_INCLUDE_DIR)
-    set_source_files_properties(section.cpp PROPERTIES COMPILE_DEFINITIONS EFFNET_NVTX
+    set_source_files_properties(trace.cpp PROPERTIES COMPILE_DEFINITIONS EFFNET_NVTX
                                 COMPILE_OPTIONS "-idirafter;${NVTX_INCLUDE_DIR}")
     target_link_libraries(effnet_tensor PRIVATE ${CMAKE_DL_LIBS})
   else()

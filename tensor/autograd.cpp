@@ -10,7 +10,6 @@
 
 #include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/backward.h"
-#include "effnet/tensor/section.h"
 #include "effnet/tensor/tensor_impl.h"
 #include "effnet/tensor/trace.h"
 
@@ -121,7 +120,7 @@ Tensor record(const char* op, const Tensor& output, const std::vector<Tensor>& i
 
 Tensor record(const char* op, const OpSettings& settings, const Tensor& output, const std::vector<Tensor>& inputs,
               Backward backward) {
-  Trace::show({op, settings, inputs, output});
+  Watch::announce({op, settings, inputs, output});
   if (!needs_grad(inputs)) return output;
   static std::atomic<uint64_t> count{0};
   Node node{op, ++count, {}, std::move(backward)};

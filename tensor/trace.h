@@ -1,14 +1,22 @@
-// Watching a forward pass, op by op. Every op calls record(), with or without gradients, so that is where a trace
-// listens. This is how a network is exported without being described a second time.
+// Observing a network as it runs. Ops and modules announce themselves, and a Watch on the same thread listens:
+//
+//   const Watch modules([&](Module& module, const Tensor& input, const Tensor& output) { ... });
+//   const Watch ops([&](const TracedOp& op) { ... });
+//
+// This is how a network is exported and explained without being described a second time. A fused layer is a single op
+// and calls none of its parts, and a folded one is no op at all, so turn Fusion off to see inside them.
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "effnet/tensor/autograd.h"
 
 namespace effnet {
+
+class Module;
 
 // What decides an op's result besides its inputs. Each op sets the fields that it has.
 struct OpSettings {
@@ -32,23 +40,60 @@ struct TracedOp {
   const Tensor& output;
 };
 
-// Until the end of the scope, shows the observer each op of this thread, but for those that it runs itself.
-// Folded layers record nothing and fused ones a single op, so turn fusion off to see inside them.
-class Trace {
+// Listens until the end of the scope, in place of any outer Watch of the same kind. What the listener itself runs is
+// not announced.
+class Watch {
  public:
-  using Observer = std::function<void(const TracedOp&)>;
+  using OnModule = std::function<void(Module& module, const Tensor& input, const Tensor& output)>;
+  using OnOp = std::function<void(const TracedOp& op)>;
 
-  explicit Trace(Observer observer);
-  ~Trace();
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
+  // Each call of a module, as it returns: so the modules inside another come first.
+  explicit Watch(OnModule on_module);
+  // Each op, with or without gradients.
+  explicit Watch(OnOp on_op);
+  // Hides the scope from all outer watches.
+  explicit Watch(std::nullptr_t);
+  ~Watch();
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
 
-  // For record().
-  static void show(const TracedOp& op);
+  // For Module::operator() and record().
+  static void announce(Module& module, const Tensor& input, const Tensor& output);
+  static void announce(const TracedOp& op);
 
  private:
-  Observer observer_;
-  Trace* before_;
+  template <class Listener, class... Event>
+  static void tell(Listener Watch::*listener, Event&... event);
+
+  OnModule on_module_;
+  OnOp on_op_;
+  const Watch* outer_;
+};
+
+// A Watch of ops is also called a trace.
+using Trace = Watch;
+
+// Says where in the network this thread is, until the end of the scope. Each call of a module is a section, and so is
+// each op's backward pass; one with an empty name does nothing. A listener or a profiler asks layer(). In a build with
+// CUDA a section is also an NVTX range, which Nsight shows, and which costs next to nothing without it.
+class Section {
+ public:
+  enum class Pass { forward, backward };
+
+  explicit Section(const std::string& name, Pass pass = Pass::forward);
+  ~Section();
+  Section(const Section&) = delete;
+  Section& operator=(const Section&) = delete;
+
+  // The outermost section that is open on this thread.
+  struct Layer {
+    std::string name;  // "blocks.1.0"; empty outside all
+    Pass pass = Pass::forward;
+  };
+  static const Layer& layer();
+
+ private:
+  bool is_open_, is_outermost_;
 };
 
 }  // namespace effnet

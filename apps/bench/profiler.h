@@ -11,7 +11,7 @@
 
 #include "effnet/kernels/backend.h"
 #include "effnet/tensor/device.h"
-#include "effnet/tensor/section.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet::bench {
 

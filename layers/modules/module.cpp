@@ -6,13 +6,11 @@
 #include <utility>
 
 #include "effnet/kernels/platform/error.h"
-#include "effnet/tensor/section.h"
 
 namespace effnet {
 namespace {
 
 thread_local bool initializing = true;
-thread_local const Watch::Watcher* current_watcher = nullptr;
 
 std::string join_names(const std::string& outer, const std::string& inner) {
   return outer.empty() || inner.empty() ? outer + inner : outer + "." + inner;
@@ -47,16 +45,9 @@ Tensor Parameter::from_file_layout(const Tensor& values) const {
 Tensor Module::operator()(const Tensor& x) {
   const Section section(name_);
   Tensor y = forward(x);
-  if (const Watch::Watcher* watcher = current_watcher) {
-    const Watch nobody(nullptr);
-    (*watcher)(*this, x, y);
-  }
+  Watch::announce(*this, x, y);
   return y;
 }
-
-Watch::Watch(Watcher watcher)
-    : watcher_(std::move(watcher)), before_(std::exchange(current_watcher, watcher_ ? &watcher_ : nullptr)) {}
-Watch::~Watch() { current_watcher = before_; }
 
 Tensor Module::add_parameter(std::string name, Tensor tensor, FileLayout layout) {
   tensors_.push_back({std::move(name), tensor.set_requires_grad(), std::move(layout)});

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "effnet/layers/ops/ops.h"
+#include "effnet/tensor/trace.h"
 
 namespace effnet {
 
@@ -59,7 +60,7 @@ class Module {
   virtual ~Module() = default;
 
   virtual Tensor forward(const Tensor& x) = 0;
-  // forward(), seen by any Watch.
+  // forward(), announced to any Watch (tensor/trace.h).
   Tensor operator()(const Tensor& x);
 
   // Parameters and buffers, of all modules inside too, in the order they were added.
@@ -145,23 +146,6 @@ class Lambda : public Module {
 
  private:
   std::function<Tensor(const Tensor&)> function_;
-};
-
-// Within this scope `watcher` is told of each call of a module on this thread, as it returns: so of the modules inside
-// another first. Calls that the watcher makes are not seen. A fused layer calls none of its parts, so turn Fusion off
-// to see those.
-class Watch {
- public:
-  using Watcher = std::function<void(Module& module, const Tensor& input, const Tensor& output)>;
-
-  explicit Watch(Watcher watcher);
-  ~Watch();
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-
- private:
-  Watcher watcher_;
-  const Watcher* before_;
 };
 
 // A new weight on the CPU, uniform with mean 0 and this deviation. Device::cpu().seed() decides the values.

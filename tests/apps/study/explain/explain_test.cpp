@@ -160,3 +160,18 @@ TEST_CASE("a watch sees inner modules first, and only within its scope") {
   outer(x);
   CHECK(seen == std::vector<const Module*>{inner.get(), &outer});
 }
+
+TEST_CASE("watches of ops and of modules work together, know their layer, and can be shut out") {
+  Sequential network;
+  network.append(Lambda(relu), "only");
+  const Tensor x = Tensor::from({2}, {-1, 2});
+  std::string seen;
+  const Trace ops([&](const TracedOp& op) { seen += std::string(op.name) + " in " + Section::layer().name; });
+  const Watch modules([&](Module& /*module*/, const Tensor& /*input*/, const Tensor& output) {
+    seen += ", " + to_string(sum(output).shape());
+  });
+  network(x);
+  const Watch nobody(nullptr);
+  network(x);
+  CHECK(seen == "relu in only, [], []");
+}

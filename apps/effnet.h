@@ -14,6 +14,7 @@
 #include "effnet/layers/ops/loss.h"
 #include "effnet/layers/ops/pool.h"
 #include "effnet/models/backbones/efficientnet.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/models/model.h"
 #include "effnet/models/onnx/export.h"
 #include "effnet/optim/optimizer.h"

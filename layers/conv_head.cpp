@@ -7,18 +7,20 @@
 namespace effnet {
 
 ConvHead::ConvHead(const Options& options)
-    : conv_(add("conv_head", Conv2d({.in = options.in, .out = options.out}))),
+    : activation_(options.activation),
+      conv_(add("conv_head", Conv2d({.in = options.in, .out = options.out}))),
       norm_(add("bn2", BatchNorm({.channels = options.out, .epsilon = options.epsilon}))) {}
 
 Tensor ConvHead::forward(const Tensor& x) {
   const Section section("conv_head");
-  return silu(norm_(conv_(x)));
+  return activate(activation_, norm_(conv_(x)));
 }
 
 Tensor ConvHead::pooled(const Tensor& x) {
   const Section section("conv_head");
   const Turn turn = x.device().take_turn();
   require_same_device("ConvHead", x, conv_->weight());
+  if (!has_kernels()) return global_average_pool((*this)(x));
   const kernels::PointwiseShape shape = pointwise_shape(x, *conv_);
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_head(shape)) {
     kernels::FoldedHead& head =

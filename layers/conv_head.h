@@ -12,6 +12,7 @@ class ConvHead : public Module {
   struct Options {
     int in, out;
     float epsilon = 1e-5F;
+    Activation activation = Activation::silu;  // any other runs unfused
   };
 
   explicit ConvHead(const Options& options);
@@ -19,9 +20,12 @@ class ConvHead : public Module {
   // global_average_pool(forward(x)), without storing the feature maps: folded or fused, as in fusion.h.
   Tensor pooled(const Tensor& x);
 
+  bool has_kernels() const { return activation_ == Activation::silu; }
+
  private:
   Tensor pooled_fused(kernels::FusedKernels& kernels, const Tensor& input);
 
+  Activation activation_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;
   FoldedCopy<kernels::FoldedHead> folded_;

@@ -10,6 +10,11 @@ namespace effnet {
 
 // The names are timm's.
 MBConv::MBConv(const Options& options) : options_(options) {
+  if (!(options.squeeze_ratio >= 0 && options.squeeze_ratio <= options.expansion)) {
+    throw UsageError(fmt::format(
+        "MBConv: the squeeze ratio is {:g}, and must be from 0 (for no squeeze-excite) to the expansion, {}",
+        options.squeeze_ratio, options.expansion));
+  }
   const int wide = options.in * options.expansion;
   int norms = 0;
   const auto add_norm = [&](int channels) {
@@ -21,16 +26,21 @@ MBConv::MBConv(const Options& options) : options_(options) {
   }
   depthwise_ = add("conv_dw", DepthwiseConv2d({wide, options.kernel, options.stride, options.padding}));
   depthwise_norm_ = add_norm(wide);
-  squeeze_excite_ = add("se", SqueezeExcite({.channels = wide, .squeezed = std::max(1, options.in / 4)}));
+  if (options.squeeze_ratio > 0) {
+    const int squeezed = std::max(1, static_cast<int>(options.in * options.squeeze_ratio));
+    squeeze_excite_ =
+        add("se", SqueezeExcite({.channels = wide, .squeezed = squeezed, .activation = options.activation}));
+  }
   project_ = add(expand_ ? "conv_pwl" : "conv_pw", Conv2d({.in = wide, .out = options.out}));
   project_norm_ = add_norm(options.out);
   drop_path_ = add("drop_path", StochasticDepth(has_skip() ? options.drop_rate : 0));
 }
 
 Tensor MBConv::forward_unfused(const Tensor& x) {
-  Tensor y = expand_ ? silu(expand_norm_(expand_(x))) : x;
-  y = silu(depthwise_norm_(depthwise_(y)));
-  y = project_norm_(project_(squeeze_excite_(y)));
+  Tensor y = expand_ ? activate(options_.activation, expand_norm_(expand_(x))) : x;
+  y = activate(options_.activation, depthwise_norm_(depthwise_(y)));
+  if (squeeze_excite_) y = squeeze_excite_(y);
+  y = project_norm_(project_(y));
   return has_skip() ? x + drop_path_(y) : y;
 }
 
@@ -38,6 +48,7 @@ Tensor MBConv::forward(const Tensor& x) {
   const Turn turn = x.device().take_turn();
   require_same_device("MBConv", x, project_->weight());
   const kernels::BlockShape shape = shape_for(x.shape());
+  if (!has_kernels()) return forward_unfused(as_f32(x));
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_block(shape)) {
     return forward_folded(*folded, shape, x);
   }
@@ -53,7 +64,7 @@ kernels::BlockShape MBConv::shape_for(const Shape& input) const {
   }
   return {.in_channels = options_.in,
           .depthwise = depthwise_->window({input[0], input[1], input[2], depthwise_->options().channels}),
-          .squeezed = static_cast<int>(squeeze_excite_->weights().reduce_bias.size()),
+          .squeezed = squeeze_excite_ ? static_cast<int>(squeeze_excite_->weights().reduce_bias.size()) : 0,
           .out_channels = options_.out,
           .expands = expand_ != nullptr,
           .has_skip = has_skip()};

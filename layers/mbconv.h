@@ -4,6 +4,7 @@
 //
 // "Inverted", because the block is wide inside and narrow at its ends: the cheap depthwise convolution gets many
 // channels, while what passes from block to block is small. x is added only where the shape does not change.
+// Its relatives, such as MobileNetV2's block, have another activation or no squeeze-excite.
 #pragma once
 
 #include "effnet/layers/fused/fusion.h"
@@ -23,6 +24,8 @@ class MBConv : public Module {
     Padding padding = Padding::symmetric;
     float epsilon = 1e-5F;
     float drop_rate = 0;  // of stochastic depth
+    Activation activation = Activation::silu;
+    double squeeze_ratio = 0.25;  // squeeze-excite's hidden values for each channel of the input; 0 leaves it out
   };
 
   explicit MBConv(const Options& options);
@@ -32,7 +35,9 @@ class MBConv : public Module {
 
   const Options& options() const { return options_; }
   bool has_skip() const { return options_.stride == 1 && options_.in == options_.out; }
-  kernels::BlockShape shape_for(const Shape& input) const;
+  // The fused and folded kernels know only SiLU with squeeze-excite. Any other block runs unfused.
+  bool has_kernels() const { return options_.activation == Activation::silu && squeeze_excite_ != nullptr; }
+  kernels::BlockShape shape_for(const Shape& input) const;  // `squeezed` is 0 without squeeze-excite
 
  private:
   friend class FusedBlock;

@@ -6,7 +6,8 @@
 namespace effnet {
 
 Stem::Stem(const Options& options)
-    : conv_(add("conv_stem",
+    : activation_(options.activation),
+      conv_(add("conv_stem",
                 Conv2d({.in = 3, .out = options.out, .kernel = 3, .stride = 2, .padding = options.padding}))),
       norm_(add("bn1", BatchNorm({.channels = options.out, .epsilon = options.epsilon}))) {}
 
@@ -16,7 +17,8 @@ Tensor Stem::forward(const Tensor& images) {
   require_same_device("Stem", images, conv_->weight());
   const kernels::Window window = conv_->window(images.shape());
   kernels::FoldedKernels* kernels = folded_kernels(*this, images);
-  if (kernels == nullptr || !kernels->accepts_stem(window)) return silu(norm_(conv_(images)));
+  if (!has_kernels() || kernels == nullptr || !kernels->accepts_stem(window))
+    return activate(activation_, norm_(conv_(images)));
 
   kernels::FoldedStem& stem =
       folded_.get(*this, [&] { return kernels->pack_stem(window, norm_->fold_into(conv_->weight(), 0).view()); });
@@ -31,8 +33,8 @@ Tensor Stem::forward_through(MBConv& block, const Tensor& input) {
   const kernels::Window window = conv_->window(input.shape());
   const kernels::BlockShape shape = block.shape_for(output_shape(window));
   kernels::FusedKernels* kernels = fused_kernels(input.device());
-  const bool fits = kernels != nullptr && kernels->accepts_stem(window) && kernels->accepts_block(shape) &&
-                    !shape.expands && !shape.has_skip;
+  const bool fits =
+      joins(block) && kernels != nullptr && kernels->accepts_stem(window) && kernels->accepts_block(shape);
   if (!fits || needs_grad({input}) || folded_kernels(*this, input) != nullptr) return block((*this)(input));
 
   const Section section("stem and block");

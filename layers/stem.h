@@ -11,6 +11,7 @@ class Stem : public Module {
     int out;
     Padding padding = Padding::symmetric;
     float epsilon = 1e-5F;
+    Activation activation = Activation::silu;  // any other runs unfused
   };
 
   explicit Stem(const Options& options);
@@ -19,7 +20,14 @@ class Stem : public Module {
   // the two become one fused node.
   Tensor forward_through(MBConv& block, const Tensor& input);
 
+  bool has_kernels() const { return activation_ == Activation::silu; }
+  // Whether the two are of the kinds that can become one node.
+  bool joins(const MBConv& block) const {
+    return has_kernels() && block.has_kernels() && block.options().expansion == 1 && !block.has_skip();
+  }
+
  private:
+  Activation activation_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;
   FoldedCopy<kernels::FoldedStem> folded_;

@@ -13,7 +13,7 @@ void validate(const Architecture& architecture) {
     throw UsageError(fmt::format("{} is {:g}, and must be from {:g} to {:g}", what, value, low, high));
   };
   constexpr float kMaxRate = 0.99F;
-  if (!known_backbone(architecture.backbone).is_efficientnet && (architecture.width || architecture.depth)) {
+  if (!known_backbone(architecture.backbone).family && (architecture.width || architecture.depth)) {
     throw UsageError(
         fmt::format("width and depth are settings of EfficientNets. Leave them out for {}", architecture.backbone));
   }

@@ -50,7 +50,7 @@ DType type_named(const std::string& name) {
 }
 
 Workload workload_of(const Architecture& architecture, int batch) {
-  if (!known_backbone(architecture.backbone).is_efficientnet) {
+  if (known_backbone(architecture.backbone).family != efficientnet_family()) {
     throw UsageError(
         fmt::format("the kernel benchmarks take an EfficientNet's shapes, and {} is none. To see its "
                     "kernels, use `effnet bench step --profile`",

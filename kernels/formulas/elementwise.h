@@ -18,7 +18,7 @@ EFFNET_HOST_DEVICE float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-f
 // Unlike fmaxf, this lets a NaN through, so that a fault upstream stays visible.
 EFFNET_HOST_DEVICE float larger(float a, float b) { return a > b || std::isnan(a) ? a : b; }
 
-enum class Unary : uint8_t { relu, silu, sigmoid, tanh, exp, log, sqrt, abs };
+enum class Unary : uint8_t { relu, silu, sigmoid, tanh, exp, log, sqrt, abs, relu6 };
 
 EFFNET_HOST_DEVICE float evaluate(Unary op, float x) {
   switch (op) {
@@ -30,6 +30,7 @@ EFFNET_HOST_DEVICE float evaluate(Unary op, float x) {
     case Unary::log: return logf(x);
     case Unary::sqrt: return sqrtf(x);
     case Unary::abs: return fabsf(x);
+    case Unary::relu6: return x > 6 ? 6 : larger(x, 0);
   }
   return 0;
 }
@@ -44,6 +45,7 @@ EFFNET_HOST_DEVICE float slope(Unary op, float x) {
     case Unary::log: return 1 / x;
     case Unary::sqrt: return 0.5F / sqrtf(x);
     case Unary::abs: return static_cast<float>(static_cast<int>(x > 0) - static_cast<int>(x < 0));
+    case Unary::relu6: return x > 0 && x < 6 ? 1.F : 0.F;
   }
   return 0;
 }

@@ -4,7 +4,7 @@
 
 namespace effnet {
 
-SqueezeExcite::SqueezeExcite(const Options& options) {
+SqueezeExcite::SqueezeExcite(const Options& options) : activation_(options.activation) {
   const int channels = options.channels, squeezed = options.squeezed;
   const auto matrix = [&](int outputs) {
     return random_weight({squeezed, channels}, std::sqrt(2.F / static_cast<float>(outputs)));
@@ -17,7 +17,8 @@ SqueezeExcite::SqueezeExcite(const Options& options) {
 }
 
 Tensor SqueezeExcite::gate(const Tensor& x) const {
-  const Tensor hidden = silu(matmul(global_average_pool(x), weights_.reduce, {.b = true}) + weights_.reduce_bias);
+  const Tensor hidden =
+      activate(activation_, matmul(global_average_pool(x), weights_.reduce, {.b = true}) + weights_.reduce_bias);
   return sigmoid(matmul(hidden, weights_.restore) + weights_.restore_bias);
 }
 

@@ -10,6 +10,7 @@ class SqueezeExcite : public Module {
  public:
   struct Options {
     int channels, squeezed;
+    Activation activation = Activation::silu;  // between the two dense layers
   };
   // Both matrices are [squeezed][channels]. Files hold them as 1 x 1 convolutions.
   struct Weights {
@@ -24,6 +25,7 @@ class SqueezeExcite : public Module {
   const Weights& weights() const { return weights_; }
 
  private:
+  Activation activation_;
   Weights weights_;
 };
 

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/ops/ops.h"
 #include "effnet/layers/ops/strides.h"
@@ -93,6 +95,7 @@ Tensor affine(const Tensor& input, float scale, float shift) {
 }
 
 Tensor relu(const Tensor& x) { return unary("relu", Unary::relu, x); }
+Tensor relu6(const Tensor& x) { return unary("relu6", Unary::relu6, x); }
 Tensor silu(const Tensor& x) { return unary("silu", Unary::silu, x); }
 Tensor sigmoid(const Tensor& x) { return unary("sigmoid", Unary::sigmoid, x); }
 Tensor tanh(const Tensor& x) { return unary("tanh", Unary::tanh, x); }
@@ -100,5 +103,13 @@ Tensor exp(const Tensor& x) { return unary("exp", Unary::exp, x); }
 Tensor log(const Tensor& x) { return unary("log", Unary::log, x); }
 Tensor sqrt(const Tensor& x) { return unary("sqrt", Unary::sqrt, x); }
 Tensor abs(const Tensor& x) { return unary("abs", Unary::abs, x); }
+
+Tensor activate(Activation activation, const Tensor& x) {
+  return std::array{silu, relu, relu6}.at(static_cast<size_t>(activation))(x);
+}
+
+std::string to_string(Activation activation) {
+  return std::array{"SiLU", "ReLU", "ReLU6"}.at(static_cast<size_t>(activation));
+}
 
 }  // namespace effnet

@@ -36,13 +36,19 @@ inline Tensor operator/(const Tensor& x, float number) { return affine(x, 1 / nu
 inline Tensor operator/(float number, const Tensor& x) { return Tensor::full({}, number, x.device()) / x; }
 
 Tensor relu(const Tensor& x);
-Tensor silu(const Tensor& x);  // x sigmoid(x), also called swish
+Tensor relu6(const Tensor& x);  // relu(x), but at most 6
+Tensor silu(const Tensor& x);   // x sigmoid(x), also called swish
 Tensor sigmoid(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor abs(const Tensor& x);
+
+// For layers that can be given any of these.
+enum class Activation : uint8_t { silu, relu, relu6 };
+Tensor activate(Activation activation, const Tensor& x);
+std::string to_string(Activation activation);  // "SiLU"
 
 // ---- reshape.cpp ----
 

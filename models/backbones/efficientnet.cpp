@@ -10,19 +10,6 @@
 namespace effnet {
 namespace {
 
-struct Stage {
-  int expansion, channels, repeats, kernel, stride;  // the stride is the first block's
-};
-
-constexpr int kStemChannels = 32, kHeadChannels = 1280;
-constexpr std::array<Stage, 7> kStages{{{1, 16, 1, 3, 1},
-                                        {6, 24, 2, 3, 2},
-                                        {6, 40, 2, 5, 2},
-                                        {6, 80, 3, 3, 2},
-                                        {6, 112, 3, 5, 1},
-                                        {6, 192, 4, 5, 2},
-                                        {6, 320, 1, 3, 1}}};
-
 // The nearest multiple of 8, unless that loses over a tenth.
 int scaled_channels(int channels, double width) {
   const double exact = channels * width;
@@ -40,33 +27,50 @@ Scaling compound_scaling(double phi) {
           .size = static_cast<int>(std::lround(224 * std::pow(1.15, phi)))};
 }
 
-EfficientNet::EfficientNet(const Options& options) : channels_(scaled_channels(kHeadChannels, options.width)) {
+EfficientNet::EfficientNet(const Options& options)
+    : channels_(scaled_channels(options.family.head_channels, options.width)) {
   if (!(options.width > 0 && options.depth > 0)) {
     throw UsageError(fmt::format("width and depth must be above 0, not {} and {}", options.width, options.depth));
   }
+  const Family& family = options.family;
+  if (family.stages.empty()) throw UsageError("a family needs at least one stage");
   int block_count = 0;
-  for (const Stage& stage : kStages) block_count += scaled_repeats(stage.repeats, options.depth);
+  for (const Family::Stage& stage : family.stages) {
+    if (std::min({stage.expansion, stage.channels, stage.repeats, stage.kernel, stage.stride}) < 1 ||
+        stage.kernel % 2 == 0)
+      throw UsageError(
+          "a stage's expansion, channels, repeats, kernel and stride must be at least 1, and its kernel odd");
+    block_count += scaled_repeats(stage.repeats, options.depth);
+  }
 
-  int in = scaled_channels(kStemChannels, options.width);
-  stem_ = add("", Stem({.out = in, .padding = options.padding, .epsilon = options.epsilon}));
-  for (size_t s = 0; s < kStages.size(); ++s) {
-    const Stage& stage = kStages[s];
+  int in = scaled_channels(family.stem_channels, options.width);
+  stem_ = add(
+      "", Stem({.out = in, .padding = options.padding, .epsilon = options.epsilon, .activation = family.activation}));
+  for (size_t s = 0; s < family.stages.size(); ++s) {
+    const Family::Stage& stage = family.stages[s];
     const int out = scaled_channels(stage.channels, options.width);
     for (int i = 0; i < scaled_repeats(stage.repeats, options.depth); ++i) {
       const float progress = static_cast<float>(blocks_.size()) / static_cast<float>(block_count);
-      blocks_.push_back(
-          add(fmt::format("blocks.{}.{}", s, i), MBConv({.in = in,
-                                                         .out = out,
-                                                         .expansion = stage.expansion,
-                                                         .kernel = stage.kernel,
-                                                         .stride = i == 0 ? stage.stride : 1,
-                                                         .padding = options.padding,
-                                                         .epsilon = options.epsilon,
-                                                         .drop_rate = options.stochastic_depth * progress})));
+      blocks_.push_back(add(fmt::format("blocks.{}.{}", s, i), MBConv({.in = in,
+                                                                       .out = out,
+                                                                       .expansion = stage.expansion,
+                                                                       .kernel = stage.kernel,
+                                                                       .stride = i == 0 ? stage.stride : 1,
+                                                                       .padding = options.padding,
+                                                                       .epsilon = options.epsilon,
+                                                                       .drop_rate = options.stochastic_depth * progress,
+                                                                       .activation = stage.activation,
+                                                                       .squeeze_ratio = stage.squeeze_ratio})));
       in = out;
     }
   }
-  head_ = add("", ConvHead({.in = in, .out = channels_, .epsilon = options.epsilon}));
+  head_ = add("", ConvHead({.in = in, .out = channels_, .epsilon = options.epsilon, .activation = family.activation}));
+}
+
+int EfficientNet::map_size(int image_size) const {
+  int size = kernels::ceil_div(image_size, 2);  // after the stem
+  for (const Child<MBConv>& block : blocks_) size = kernels::ceil_div(size, block->options().stride);
+  return size;
 }
 
 Tensor EfficientNet::through_blocks(const Tensor& images) {

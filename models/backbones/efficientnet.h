@@ -1,7 +1,7 @@
 // EfficientNet (Tan and Le, 2019): a stem, seven stages of MBConv blocks, and a wide head.
 //
-// The whole family is one table, B0's, and two multipliers: `width` scales every layer's channels, and `depth` every
-// stage's number of blocks. The third dimension of compound scaling, resolution, is just the size of the images.
+// The whole family is one table (family.h) and two multipliers: `width` scales every layer's channels, and `depth`
+// every stage's number of blocks. The third dimension of compound scaling, resolution, is just the size of the images.
 #pragma once
 
 #include <array>
@@ -10,6 +10,7 @@
 #include "effnet/layers/conv_head.h"
 #include "effnet/layers/stem.h"
 #include "effnet/models/backbones/backbone.h"
+#include "effnet/models/backbones/family.h"
 
 namespace effnet {
 
@@ -39,6 +40,7 @@ class EfficientNet : public Backbone {
     Padding padding = Padding::symmetric;  // the tf_ weights need Padding::same and an epsilon of 1e-3
     float epsilon = 1e-5F;
     float stochastic_depth = 0;  // the rate that the blocks' rates grow towards
+    Family family = efficientnet_family();
   };
 
   explicit EfficientNet(const Options& options);
@@ -46,7 +48,7 @@ class EfficientNet : public Backbone {
   Tensor forward(const Tensor& images) override { return head_(through_blocks(images)); }
   Tensor pooled(const Tensor& images) override { return head_->pooled(through_blocks(images)); }
   int channels() const override { return channels_; }
-  int map_size(int image_size) const override { return kernels::ceil_div(image_size, 32); }
+  int map_size(int image_size) const override;
 
  private:
   Tensor through_blocks(const Tensor& images);

@@ -14,21 +14,24 @@
 namespace effnet {
 namespace {
 
-KnownBackbone efficientnet_row(std::string name, const Scaling& scaling, Padding padding, double epsilon) {
+KnownBackbone family_row(std::string name, const Family& family, const Scaling& scaling, Padding padding,
+                         double epsilon) {
   const auto make = [=](const Architecture& architecture) {
     return std::make_shared<EfficientNet>(
         EfficientNet::Options{.width = architecture.width.value_or(scaling.width),
                               .depth = architecture.depth.value_or(scaling.depth),
                               .padding = padding,
                               .epsilon = static_cast<float>(architecture.epsilon.value_or(epsilon)),
-                              .stochastic_depth = architecture.stochastic_depth});
+                              .stochastic_depth = architecture.stochastic_depth,
+                              .family = family});
   };
   return {.name = std::move(name),
           .size = scaling.size,
           .width = scaling.width,
           .depth = scaling.depth,
           .dropout = scaling.dropout,
-          .make = make};
+          .make = make,
+          .family = family};
 }
 
 KnownBackbone resnet_row(const std::string& name, const char* tag, ResNet::Options options, const char* signature) {
@@ -41,7 +44,6 @@ KnownBackbone resnet_row(const std::string& name, const char* tag, ResNet::Optio
           .size = 224,
           .crop_fraction = 0.95,
           .make = make,
-          .is_efficientnet = false,
           .classifier = "fc",
           .signature = signature};
 }
@@ -54,32 +56,29 @@ std::shared_ptr<Backbone> make_fixed(const Architecture& architecture) {
 }
 
 std::vector<KnownBackbone> other_backbones() {
-  return {
-      resnet_row("resnet18", "a1_in1k", kResNet18, "layer4.1.conv2.weight"),
-      resnet_row("resnet50", "a1_in1k", kResNet50, "layer4.2.conv3.weight"),
-      resnet_row("resnet101", "a1h_in1k", kResNet101, "layer3.22.conv3.weight"),
-      {.name = "inception_v3",
-       .weights = "timm/inception_v3.tv_in1k",
-       .size = 299,
-       .crop_fraction = 0.875,
-       .make = make_fixed<InceptionV3>,
-       .is_efficientnet = false,
-       .signed_pixels = true,
-       .classifier = "fc",
-       .signature = "Mixed_7c.branch1x1.conv.weight"},
-      {.name = "inception_resnet_v2",
-       .weights = "timm/inception_resnet_v2.tf_in1k",
-       .size = 299,
-       .crop_fraction = 0.8975,
-       .make = make_fixed<InceptionResNetV2>,
-       .is_efficientnet = false,
-       .signed_pixels = true,
-       .classifier = "classif",
-       .signature = "conv2d_7b.conv.weight"},
-      {.name = "small_cnn", .size = 224, .make = make_fixed<SmallCnn>, .is_efficientnet = false, .from_scratch = true}};
+  return {resnet_row("resnet18", "a1_in1k", kResNet18, "layer4.1.conv2.weight"),
+          resnet_row("resnet50", "a1_in1k", kResNet50, "layer4.2.conv3.weight"),
+          resnet_row("resnet101", "a1h_in1k", kResNet101, "layer3.22.conv3.weight"),
+          {.name = "inception_v3",
+           .weights = "timm/inception_v3.tv_in1k",
+           .size = 299,
+           .crop_fraction = 0.875,
+           .make = make_fixed<InceptionV3>,
+           .signed_pixels = true,
+           .classifier = "fc",
+           .signature = "Mixed_7c.branch1x1.conv.weight"},
+          {.name = "inception_resnet_v2",
+           .weights = "timm/inception_resnet_v2.tf_in1k",
+           .size = 299,
+           .crop_fraction = 0.8975,
+           .make = make_fixed<InceptionResNetV2>,
+           .signed_pixels = true,
+           .classifier = "classif",
+           .signature = "conv2d_7b.conv.weight"},
+          {.name = "small_cnn", .size = 224, .make = make_fixed<SmallCnn>, .from_scratch = true}};
 }
 
-std::vector<KnownBackbone> list_backbones() {
+std::deque<KnownBackbone> list_backbones() {
   struct Published {
     const char* tag;
     int size;
@@ -91,10 +90,10 @@ std::vector<KnownBackbone> list_backbones() {
                                                  {"ra2_in1k", 288},
                                                  {"ra2_in1k", 320},
                                                  {"sw_in12k_ft_in1k", 448}}};
-  std::vector<KnownBackbone> rows;
+  std::deque<KnownBackbone> rows;
   for (size_t b = 0; b < kEfficientNets.size(); ++b) {
-    KnownBackbone row =
-        efficientnet_row(fmt::format("efficientnet_b{}", b), kEfficientNets[b], Padding::symmetric, 1e-5);
+    KnownBackbone row = family_row(fmt::format("efficientnet_b{}", b), efficientnet_family(), kEfficientNets[b],
+                                   Padding::symmetric, 1e-5);
     row.crop_fraction = 0.875;
     if (b < kPublished.size()) {
       row.weights = fmt::format("timm/{}.{}", row.name, kPublished[b].tag);
@@ -104,7 +103,8 @@ std::vector<KnownBackbone> list_backbones() {
   }
   // Trained in TensorFlow, whose evaluation crops 32 pixels away at any size.
   for (size_t b = 0; b < kEfficientNets.size(); ++b) {
-    KnownBackbone row = efficientnet_row(fmt::format("tf_efficientnet_b{}", b), kEfficientNets[b], Padding::same, 1e-3);
+    KnownBackbone row = family_row(fmt::format("tf_efficientnet_b{}", b), efficientnet_family(), kEfficientNets[b],
+                                   Padding::same, 1e-3);
     row.crop_fraction = std::round(1000.0 * row.size / (row.size + 32)) / 1000;
     row.weights = fmt::format("timm/{}.ns_jft_in1k", row.name);
     rows.push_back(row);
@@ -118,15 +118,24 @@ std::pair<double, double> multipliers_of(const Architecture& architecture) {
   return {architecture.width.value_or(known.width), architecture.depth.value_or(known.depth)};
 }
 
-}  // namespace
-
-const std::vector<KnownBackbone>& known_backbones() {
-  static const std::vector<KnownBackbone> rows = list_backbones();
+// A deque, so that a new row leaves the others where they are.
+std::deque<KnownBackbone>& backbone_rows() {
+  static std::deque<KnownBackbone> rows = list_backbones();
   return rows;
 }
 
+}  // namespace
+
+const std::deque<KnownBackbone>& known_backbones() { return backbone_rows(); }
+
+void add_family(const std::string& name, const Family& family) {
+  if (name.empty() || find_backbone(name) != nullptr)
+    throw UsageError(fmt::format("add_family: \"{}\" is empty or already names a backbone. Choose another name", name));
+  backbone_rows().emplace_back(family_row(name, family, {}, Padding::symmetric, 1e-5)).from_scratch = true;
+}
+
 const KnownBackbone* find_backbone(std::string_view name) {
-  const std::vector<KnownBackbone>& rows = known_backbones();
+  const std::deque<KnownBackbone>& rows = known_backbones();
   const auto found = std::find_if(rows.begin(), rows.end(), [&](const KnownBackbone& row) { return row.name == name; });
   return found == rows.end() ? nullptr : &*found;
 }
@@ -139,10 +148,8 @@ const KnownBackbone& known_backbone(std::string_view name) {
 }
 
 bool same_backbone_tensors(const Architecture& a, const Architecture& b) {
-  const auto family = [](const std::string& name) {
-    return known_backbone(name).is_efficientnet ? "efficientnet" : name;
-  };
-  return family(a.backbone) == family(b.backbone) && multipliers_of(a) == multipliers_of(b);
+  const std::optional<Family>&one = known_backbone(a.backbone).family, &other = known_backbone(b.backbone).family;
+  return (one ? one == other : a.backbone == b.backbone) && multipliers_of(a) == multipliers_of(b);
 }
 
 std::string backbone_title(const Architecture& architecture) {

@@ -64,6 +64,7 @@ class Translator {
     const OpSettings& settings = op.settings;
     const std::string x = value(op.inputs.at(0));
     if (op.name == "silu") return node("Mul", {x, node("Sigmoid", {x})});
+    if (op.name == "relu6") return node("Clip", {x, constant(Tensor::full({}, 0)), constant(Tensor::full({}, 6))});
     if (op.name == "affine") return affine(x, settings.scale, settings.shift);
     if (op.name == "conv2d" || op.name == "depthwise_conv2d") return convolution(x, op.inputs.at(1), settings.window);
     if (op.name == "max_pool") return node("MaxPool", {x}, window_attributes(settings.window));

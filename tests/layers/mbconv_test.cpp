@@ -124,3 +124,51 @@ TEST_CASE("a fused block needs less than half the memory of its twin") {
   }
   CHECK(2 * kept[0] < kept[1]);
 }
+
+TEST_CASE("ReLU6 is cut off at 0 and 6, and has no slope there") {
+  const Tensor x = Tensor::from({4}, {-1, 2, 6.5F, INFINITY}).set_requires_grad(), y = relu6(x);
+  CHECK(y.values() == std::vector<float>{0, 2, 6, 6});
+  sum(y).backward();
+  CHECK(x.grad().values() == std::vector<float>{0, 1, 0, 0});
+}
+
+TEST_CASE("a block with any activation and squeeze ratio computes its formula, in training and in inference") {
+  using Function = Tensor (*)(const Tensor&);
+  Random random(3);
+  const Tensor x = Tensor::normal({2, 6, 6, 8}, random, 4).set_requires_grad();
+  const Tensor grad = Tensor::normal(x.shape(), random);
+  for (const auto& kind : {std::pair<Activation, Function>{Activation::silu, silu},
+                           {Activation::relu, relu},
+                           {Activation::relu6, relu6}}) {
+    for (const double ratio : {0.0, 0.25, 1.5}) {
+      MBConv block({.in = 8, .out = 8, .activation = kind.first, .squeeze_ratio = ratio});
+      const std::vector<Conv2d*> pointwise = block.find_all<Conv2d>();
+      const std::vector<BatchNorm*> norms = block.find_all<BatchNorm>();
+      const std::vector<SqueezeExcite*> excite = block.find_all<SqueezeExcite>();
+      for (BatchNorm* norm : norms) Tensor(norm->gamma()).copy_from(norm->gamma() * 4);  // so that values pass 6
+      CHECK(block.shape_for(x.shape()).squeezed == static_cast<int>(8 * ratio));
+      REQUIRE(excite.size() == (ratio > 0 ? 1 : 0));
+      const auto formula = [&] {
+        Tensor y = kind.second((*norms[0])((*pointwise[0])(x)));
+        y = kind.second((*norms[1])((*block.find_all<DepthwiseConv2d>()[0])(y)));
+        if (ratio > 0) {
+          const SqueezeExcite::Weights& w = excite[0]->weights();
+          const Tensor hidden = kind.second(matmul(global_average_pool(y), w.reduce, {.b = true}) + w.reduce_bias);
+          y = y * reshape(sigmoid(matmul(hidden, w.restore) + w.restore_bias), {2, 1, 1, -1});
+        }
+        return x + (*norms[2])((*pointwise[1])(y));
+      };
+      const auto gradient_of = [&](const Tensor& y) {
+        x.grad_buffer().zero();
+        y.backward(grad);
+        return x.grad().clone();
+      };
+      const Tensor actual = gradient_of(block(x)), expected = gradient_of(formula());
+      CHECK(relative_error(actual, expected) < 1e-4);
+      block.eval();
+      const NoGrad no_grad;
+      CHECK(relative_error(block(x), formula()) < 1e-5);
+    }
+  }
+  CHECK_ERROR("squeeze ratio is -1", MBConv({.in = 8, .out = 8, .squeeze_ratio = -1}));
+}

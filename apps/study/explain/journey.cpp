@@ -50,19 +50,23 @@ double root_mean_square(const Tensor& x) {
 void watch_forward_pass(Classifier& network, const Tensor& input, Journey& journey) {
   const NoGrad no_grad;
   const Fusion plain_ops(input.device(), false);
-  Tensor expanded, filters;
-  BlockVisit visit;
+  Tensor expanded, filters, filtered, gated;
+  std::vector<float> gates;
   const Watch watch([&](Module& module, const Tensor& x, const Tensor& y) {
     if (const auto* depthwise = dynamic_cast<DepthwiseConv2d*>(&module)) {
       expanded = x;
       filters = depthwise->weight();
     } else if (const auto* excite = dynamic_cast<SqueezeExcite*>(&module)) {
-      const std::vector<int> channels = liveliest_channels(y);
-      visit = {maps_of(expanded, channels), maps_of(filters, channels), maps_of(x, channels), excite->gate(x).values()};
+      filtered = x;
+      gates = excite->gate(x).values();
+    } else if (dynamic_cast<Conv2d*>(&module) != nullptr) {
+      gated = x;  // a block's last convolution is the one that projects
     } else if (dynamic_cast<MBConv*>(&module) != nullptr) {
-      visit.output = maps_of(y, liveliest_channels(y));
-      visit.output_size = root_mean_square(y);
-      journey.blocks.push_back(visit);
+      const std::vector<int> channels = liveliest_channels(gated);
+      journey.blocks.push_back({maps_of(expanded, channels), maps_of(filters, channels),
+                                maps_of(gates.empty() ? gated : filtered, channels), gates,
+                                maps_of(y, liveliest_channels(y)), root_mean_square(y)});
+      gates.clear();
     } else if (dynamic_cast<Stem*>(&module) != nullptr) {
       journey.stem = three_sets_of_maps(y);
     } else if (dynamic_cast<ConvHead*>(&module) != nullptr) {

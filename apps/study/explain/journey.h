@@ -19,9 +19,9 @@ struct Maps {
 
 struct BlockVisit {
   // These three hold the same channels: those that vary most over the image once the gates have acted.
-  // `expanded` is the block's input if it does not expand. Both tensors are after batch norm and SiLU.
+  // `expanded` is the block's input if it does not expand. Both tensors are after batch norm and the activation.
   Maps expanded, filters, filtered;
-  std::vector<float> gates;  // of all channels
+  std::vector<float> gates;  // of all channels; none without squeeze-excite
   Maps output;
 
   // Root mean squares. The gradients are those of the winning class's logit, by each convolution's weights.

@@ -118,19 +118,21 @@ void add_block(Page& page, const Layer& layer, const kernels::BlockShape& shape,
   const std::string facts = fmt::format("{}, {} parameters, {} multiply-adds", layer.operation,
                                         rounded_count(layer.cost.parameters), rounded_count(layer.cost.multiply_adds));
   page.add(element("h4", {}, Markup(layer.name + " ") + element("small", {}, facts)));
-  page.add(element("div", {{"class", "scroll diagram"}}, block_diagram(shape).svg()));
+  page.add(element("div", {{"class", "scroll diagram"}}, block_diagram(shape, layer.activation).svg()));
 
   const auto maps = [](const Maps& shown, const std::string& title, int channels) {
     return panel(feature_grid(shown, kBlockMapPixels), title,
                  fmt::format("{} of {} channels", shown.channels.size(), channels));
   };
   const int wide = shape.depthwise.channels;
-  const auto gates = std::minmax_element(visit.gates.begin(), visit.gates.end());
   Markup panels = maps(visit.expanded, shape.expands ? "After expand" : "Input", wide);
   panels += panel(filter_grid(visit.filters), "Depthwise filters", "Orange adds, blue subtracts");
   panels += maps(visit.filtered, "After depthwise", wide);
-  panels += panel(gate_grid(visit.gates, visit.filtered.channels) + gate_profile(visit.gates), "Gates",
-                  fmt::format("Below, all {}: {:.2f} to {:.2f}", wide, *gates.first, *gates.second));
+  if (!visit.gates.empty()) {
+    const auto gates = std::minmax_element(visit.gates.begin(), visit.gates.end());
+    panels += panel(gate_grid(visit.gates, visit.filtered.channels) + gate_profile(visit.gates), "Gates",
+                    fmt::format("Below, all {}: {:.2f} to {:.2f}", wide, *gates.first, *gates.second));
+  }
   panels += maps(visit.output, shape.has_skip ? "After project and skip" : "After project", shape.out_channels);
   page.add(element("div", {{"class", "panels"}}, panels));
 }

@@ -178,20 +178,24 @@ Markup gate_profile(std::vector<float> gates) {
                      element("path", {{"d", outline + fmt::format("V{}z", kHeight)}, {"fill", kGreen}}));
 }
 
-report::Drawing block_diagram(const kernels::BlockShape& block) {
+report::Drawing block_diagram(const kernels::BlockShape& block, Activation activation) {
   const kernels::Window& w = block.depthwise;
   const auto place = [&](int step) { return kFirstBox + kPitch * step; };
   const Box expanded{place(1), w.input(), w.height, kOrange};
   const Box input =
       block.expands ? Box{place(0), block.input(), w.height, kBlue} : Box{place(1), w.input(), w.height, kBlue};
-  const Box filtered{place(2), w.output(), w.out_height, kOrange}, gated{place(3), w.output(), w.out_height, kOrange};
+  const Box filtered{place(2), w.output(), w.out_height, kOrange},
+      gated{place(block.squeezed > 0 ? 3 : 2), w.output(), w.out_height, kOrange};
   const Box output{place(4), block.output(), w.out_height, kBlue};
 
-  Markup shapes = input.shapes() + filtered.shapes() + gated.shapes() + output.shapes();
-  if (block.expands) shapes += expanded.shapes() + arrow(input, expanded, "expand 1×1", "norm, SiLU");
+  const std::string finish = "norm, " + to_string(activation);
+  Markup shapes = input.shapes() + filtered.shapes() + output.shapes();
+  if (block.expands) shapes += expanded.shapes() + arrow(input, expanded, "expand 1×1", finish);
   shapes += arrow(expanded, filtered, fmt::format("depthwise {0}×{0}", w.kernel_width),
-                  w.stride > 1 ? fmt::format("stride {}, norm, SiLU", w.stride) : "norm, SiLU");
-  shapes += arrow(filtered, gated, "squeeze-excite", fmt::format("{0} → {1} → {0}", w.channels, block.squeezed));
+                  w.stride > 1 ? fmt::format("stride {}, {}", w.stride, finish) : finish);
+  if (block.squeezed > 0)
+    shapes += gated.shapes() +
+              arrow(filtered, gated, "squeeze-excite", fmt::format("{0} → {1} → {0}", w.channels, block.squeezed));
   shapes += arrow(gated, output, "project 1×1", "norm");
   if (block.has_skip) shapes += skip_connection(input, output);
   return {

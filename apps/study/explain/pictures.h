@@ -17,6 +17,6 @@ report::Markup gate_grid(const std::vector<float>& gates, const std::vector<int>
 report::Markup gate_profile(std::vector<float> gates);
 
 // The block's tensors as boxes, whose height grows with their side and whose width grows with their channels.
-report::Drawing block_diagram(const kernels::BlockShape& block);
+report::Drawing block_diagram(const kernels::BlockShape& block, Activation activation);
 
 }  // namespace effnet::explain

@@ -22,7 +22,7 @@ Architecture scaled_backbone(const KnownBackbone& known, const Request& request)
   if (!(*request.phi >= kLeastPhi && *request.phi <= kMostPhi)) {
     throw UsageError(fmt::format("--phi is {:g}, and must be from {:g} to {:g}", *request.phi, kLeastPhi, kMostPhi));
   }
-  if (!known.is_efficientnet || known.depth != 1) {
+  if (!known.family || known.depth != 1) {
     throw UsageError(fmt::format("--phi scales B0. Name {} in place of {}", kDefaultBackbone, known.name));
   }
   if (recipe.width > 0 || recipe.depth > 0 || recipe.size > 0) {
@@ -36,8 +36,8 @@ Architecture scaled_backbone(const KnownBackbone& known, const Request& request)
           .classes = kImageNetClasses};
 }
 
-void require_efficientnet(const KnownBackbone& known) {
-  if (known.is_efficientnet) return;
+void require_blocks(const KnownBackbone& known) {
+  if (known.family) return;
   throw UsageError(
       fmt::format("the page follows an image through MBConv blocks, and {} has none. Leave the image out for a table "
                   "of its layers, or see `effnet predict --heatmaps` for Grad-CAM",
@@ -67,10 +67,10 @@ Subject open_subject(const Request& request, Device device, Monitor& monitor) {
                     "and no image: effnet explain {} --phi 2",
                     kDefaultBackbone));
   }
-  if (named != nullptr) require_efficientnet(*named);  // before any download
+  if (named != nullptr) require_blocks(*named);  // before any download
   Model model = stored_model(source, recipe, device, monitor);
   Architecture architecture = model.network->architecture();
-  if (request.follows_image) require_efficientnet(known_backbone(architecture.backbone));
+  if (request.follows_image) require_blocks(known_backbone(architecture.backbone));
   if (recipe.size > 0 && recipe.size != architecture.size) {
     if (architecture.head.pooling == HeadConfig::Pooling::window) {
       throw UsageError(

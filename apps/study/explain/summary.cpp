@@ -38,7 +38,7 @@ std::string measure_text(double value) { return report::figure_text(value, repor
 std::vector<report::Cell> cost_cells(const Survey& survey, const std::string& name, const Layer& layer) {
   const auto both = [&](double fused, double unfused) -> report::Cell {
     if (unfused == 0) return "-";
-    return {measure_text(fused), survey.is_efficientnet ? "(" + measure_text(unfused) + ")" : ""};
+    return {measure_text(fused), survey.by_blocks ? "(" + measure_text(unfused) + ")" : ""};
   };
   const Cost& cost = layer.cost;
   std::vector<report::Cell> cells{name,
@@ -55,7 +55,7 @@ std::string method_note(const Survey& survey) {
   const bool trains = survey.job == Job::train;
   std::string note = fmt::format("For one image. Multiply-adds are those of a forward pass; MB{} are for {}. ",
                                  survey.timed_batch > 0 ? " and ms" : "", trains ? "training" : "inference");
-  note += survey.is_efficientnet
+  note += survey.by_blocks
               ? fmt::format(
                     "MB counts the activations that the fused kernels read and write, at {} bytes a value, and "
                     "in brackets those of plain ops, at 4.",
@@ -64,7 +64,7 @@ std::string method_note(const Survey& survey) {
                 "include its batch norm and ReLU. Pooling and skip connections are left out.";
   if (survey.timed_batch == 0) return note;
   note += fmt::format(" Each layer was timed on its own, at batch {} on {}.", survey.timed_batch, survey.device);
-  return trains && survey.is_efficientnet ? note + " The stem's time is part of the first block's." : note;
+  return trains && survey.by_blocks ? note + " The stem's time is part of the first block's." : note;
 }
 
 Scaling scaling_of(const Architecture& architecture) {
@@ -81,7 +81,8 @@ std::string comparison_with_b0(const Survey& scaled) {
       fmt::format("That is {:.2f} times B0's parameters, and {:.2f} times its multiply-adds at 224 pixels.\n",
                   1.0 * total.parameters / b0.parameters, 1.0 * total.multiply_adds / b0.multiply_adds);
   const Scaling own = scaling_of(architecture);
-  for (size_t b = 1; scaled.is_efficientnet && b < kEfficientNets.size(); ++b) {
+  const bool is_papers = known_backbone(architecture.backbone).family == efficientnet_family();
+  for (size_t b = 1; is_papers && b < kEfficientNets.size(); ++b) {
     const Scaling& paper = kEfficientNets[b];
     if (paper.width == own.width && paper.depth == own.depth && paper.size != own.size) {
       text += fmt::format("The paper's B{} takes --size {}.\n", b, paper.size);
@@ -94,10 +95,10 @@ metrics::Json cost_json(const Survey& survey, const Cost& cost, metrics::Json it
   item["parameters"] = cost.parameters;
   item["multiply_adds"] = cost.multiply_adds;
   item["bytes"] = cost.bytes;
-  if (survey.is_efficientnet) item["unfused_bytes"] = cost.unfused_bytes;
+  if (survey.by_blocks) item["unfused_bytes"] = cost.unfused_bytes;
   if (survey.timed_batch > 0) {
     item["ms"] = cost.ms;
-    if (survey.is_efficientnet) item["unfused_ms"] = cost.unfused_ms;
+    if (survey.by_blocks) item["unfused_ms"] = cost.unfused_ms;
   }
   return item;
 }
@@ -130,7 +131,7 @@ std::string rounded_count(int64_t count) {
 }
 
 report::Table cost_table(const Survey& survey, Rows rows) {
-  const std::string unfused = survey.is_efficientnet ? " (unfused)" : "";
+  const std::string unfused = survey.by_blocks ? " (unfused)" : "";
   report::Table table{.header = {"layer", "operation", "output", "parameters", "mult-adds", "MB" + unfused},
                       .note = method_note(survey),
                       .word_columns = 2};
@@ -158,7 +159,7 @@ std::string as_text(const Survey& survey) {
 
 metrics::Json as_json(const Survey& survey) {
   metrics::Json document{{"model", survey.architecture.backbone}, {"size", survey.architecture.size}};
-  if (survey.is_efficientnet) {
+  if (known_backbone(survey.architecture.backbone).family) {
     document["width"] = scaling_of(survey.architecture).width;
     document["depth"] = scaling_of(survey.architecture).depth;
   }

@@ -50,13 +50,13 @@ class Surveyor {
                .timed_batch = options.timed ? batch : 0,
                .device = device.description(),
                .fused_value_bytes = static_cast<int>(size_of(fused_type_)),
-               .is_efficientnet = known_backbone(network.architecture().backbone).is_efficientnet};
+               .by_blocks = !network.find_all<MBConv>().empty()};
     network.visit([&](const std::string& name, Module& module) { names_[&module] = name; });
   }
 
   Survey run() {
     const int size = survey_.architecture.size;
-    if (survey_.is_efficientnet) {
+    if (survey_.by_blocks) {
       add_stem({size, size, 3});
       for (MBConv* block : network_.find_all<MBConv>()) add_block(*block);
       add_head();
@@ -95,7 +95,10 @@ class Surveyor {
     const kernels::Window w = stem.find_all<Conv2d>().at(0)->window(with_batch(1, image));
     TimedLayer timed{.input_needs_grad = false};
     if (options_.job == Job::infer) timed.run = std::ref(stem);
-    add(convolution_layer("stem", stem, w), stem_traffic(options_.job, w.input().size(), w.output().size()), timed);
+    Traffic traffic = stem_traffic(options_.job, w.input().size(), w.output().size());
+    if (options_.job == Job::infer ? !stem.has_kernels() : !stem.joins(*network_.find_all<MBConv>().at(0)))
+      traffic.fused = 0;
+    add(convolution_layer("stem", stem, w), traffic, timed);
   }
 
   void add_block(MBConv& block) {
@@ -108,14 +111,20 @@ class Surveyor {
                .input = survey_.layers[0].input,
                .input_needs_grad = false};
     }
+    const Activation activation = block.options().activation;
+    Traffic traffic = block_traffic(options_.job, shape);
+    if (!block.has_kernels()) traffic.fused = 0;
     add({.name = name,
          .stage = name.substr(0, name.rfind('.')),
-         .operation = fmt::format("MBConv{} {}", block.options().expansion, convolution_text(shape.depthwise)),
+         .operation = fmt::format("MBConv{} {}{}{}", block.options().expansion, convolution_text(shape.depthwise),
+                                  activation == Activation::silu ? "" : ", " + to_string(activation),
+                                  shape.squeezed > 0 ? "" : ", no SE"),
          .input = survey_.layers.back().output,
          .output = without_batch(output_shape(shape)),
          .cost = {block.parameter_count(), block_multiply_adds(shape)},
-         .block = shape},
-        block_traffic(options_.job, shape), timed);
+         .block = shape,
+         .activation = activation},
+        traffic, timed);
   }
 
   void add_head() {
@@ -127,7 +136,7 @@ class Surveyor {
       return pools_mean ? wide.pooled(x) : head.pool(wide(x));
     };
     Traffic traffic = head_traffic(options_.job, w.input().size(), w.output().size());
-    if (!pools_mean) traffic.fused = 0;
+    if (!pools_mean || !wide.has_kernels()) traffic.fused = 0;
     Layer layer = convolution_layer("head", wide, w);
     layer.operation = "conv k1, pool";
     add(layer, traffic, {.run = pooled, .input_type = fused_type_});
@@ -190,9 +199,10 @@ class Surveyor {
     std::vector<Layer>& layers = survey_.layers;
     for (size_t i = 0; i < layers.size(); ++i) {
       Cost& cost = layers[i].cost;
-      const bool repeats = layers[i].block && layers[i].block == layers[i - 1].block;
+      const bool repeats =
+          layers[i].block && layers[i].block == layers[i - 1].block && layers[i].activation == layers[i - 1].activation;
       const bool has_fused_form = cost.bytes != cost.unfused_bytes;
-      cost.ms = repeats ? layers[i - 1].cost.ms : ms_an_image(timed_[i], has_fused_form || !survey_.is_efficientnet);
+      cost.ms = repeats ? layers[i - 1].cost.ms : ms_an_image(timed_[i], has_fused_form || !survey_.by_blocks);
       cost.unfused_ms = repeats          ? layers[i - 1].cost.unfused_ms
                         : has_fused_form ? ms_an_image(timed_[i], false)
                                          : cost.ms;
@@ -228,7 +238,7 @@ Cost Survey::total() const {
 
 Survey survey(const Architecture& architecture, const SurveyOptions& options) {
   std::optional<SkipInitialization> never_run;
-  if (!options.timed && known_backbone(architecture.backbone).is_efficientnet) never_run.emplace();
+  if (!options.timed && known_backbone(architecture.backbone).family) never_run.emplace();
   Classifier network(architecture);
   return Surveyor(network, options).run();
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "effnet/apps/study/explain/traffic.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/models/architecture.h"
 #include "effnet/tensor/io/files.h"
 #include "effnet/tensor/tensor.h"
@@ -24,10 +25,11 @@ struct Cost {
 struct Layer {
   std::string name;       // as in the model's file: "blocks.1.0"
   std::string stage;      // "blocks.1"; empty outside the stages
-  std::string operation;  // "MBConv6 k3 s2": expansion 6, kernel 3 x 3, stride 2
+  std::string operation;  // "MBConv6 k3 s2": expansion 6, kernel 3 x 3, stride 2; then anything unusual
   Shape input, output;    // without the batch
   Cost cost;
   std::optional<kernels::BlockShape> block;
+  Activation activation = Activation::silu;  // of a block
 };
 
 struct SurveyOptions {
@@ -46,7 +48,7 @@ struct Survey {
   int fused_value_bytes = 4;
   // If so, the layers are the stem, the blocks, the head and the classifier. If not, they are the convolutions and
   // dense layers, each with the parameters and the time of its batch norm, and the unfused figures repeat the others.
-  bool is_efficientnet = true;
+  bool by_blocks = true;
   std::vector<Layer> layers;
 
   Cost total() const;

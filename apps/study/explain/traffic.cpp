@@ -43,8 +43,8 @@ Traffic block_traffic(Job job, const kernels::BlockShape& block) {
   const int64_t d = block.depthwise.output().size(), o = block.output().size(), skip = block.has_skip ? o : 0;
 
   const int64_t unfused = (block.expands ? activated_traffic(job, x, e) : 0) + activated_traffic(job, e, d) +
-                          kExciteSweeps(job) * d + convolution_traffic(job, d, o) + kNormSweeps(job) * o +
-                          kSkipSweeps(job) * skip;
+                          (block.squeezed > 0 ? kExciteSweeps(job) * d : 0) + convolution_traffic(job, d, o) +
+                          kNormSweeps(job) * o + kSkipSweeps(job) * skip;
   if (job == Job::infer) return {unfused, x + 2 * d + o + skip};
   return {unfused, 3 * x + (block.expands ? 8 * e : 0) + 8 * d + 10 * o + 2 * skip};
 }

@@ -29,12 +29,13 @@ void add_elementwise(KernelCases& cases, int count) {
     plain.convert({trial.input(std::vector<int32_t>(count, -7)), DType::i32}, {trial.output("i32", count)}, count);
     plain.convert({trial.input(std::vector<uint8_t>(count, 200)), DType::u8}, {trial.output("u8", count)}, count);
   });
-  for (const Unary op :
-       {Unary::relu, Unary::silu, Unary::sigmoid, Unary::tanh, Unary::exp, Unary::log, Unary::sqrt, Unary::abs}) {
+  for (const Unary op : {Unary::relu, Unary::silu, Unary::sigmoid, Unary::tanh, Unary::exp, Unary::log, Unary::sqrt,
+                         Unary::abs, Unary::relu6}) {
     add(cases, fmt::format("unary {}, {}", number(op), count), [=](Trial& trial, PlainKernels& plain) {
       std::vector<float> values =
           op == Unary::log || op == Unary::sqrt ? trial.uniform(count, 0.1F, 9) : trial.normal(count, 2);
-      if (op == Unary::silu || op == Unary::sigmoid) values[0] = -5300, values[1] = 100, values[2] = -100;
+      if (op == Unary::silu || op == Unary::sigmoid || op == Unary::relu6)
+        values[0] = -5300, values[1] = 100, values[2] = -100;
       const float* x = trial.input(values);
       plain.unary(op, x, trial.output("y", count), count);
       const float* y_grad = trial.input(trial.normal(count));

@@ -6,6 +6,7 @@
 
 #include "effnet/models/onnx/graph.h"
 #include "effnet/models/weights/description.h"
+#include "effnet/tests/models/small_family.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::testing {
@@ -43,6 +44,7 @@ TEST_CASE("every family and head passes ONNX's checker and holds all its values"
   using Pooling = HeadConfig::Pooling;
   const std::vector<Architecture> architectures{
       {.backbone = "efficientnet_b0", .width = 0.25, .stochastic_depth = 0.2F, .size = 32, .head = {.dropout = 0.2F}},
+      {.backbone = small_family(), .size = 32},
       {.backbone = "resnet18", .size = 32, .head = {.pooling = Pooling::max, .batch_norm = true}},
       {.backbone = "inception_v3", .size = 75, .output = Architecture::Output::sigmoid},
       {.backbone = "small_cnn", .size = 56, .head = {.pooling = Pooling::window, .hidden = {8, 4}}}};

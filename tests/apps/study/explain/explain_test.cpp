@@ -4,6 +4,7 @@
 #include "effnet/data/dataset/csv.h"
 #include "effnet/data/loader.h"
 #include "effnet/layers/mbconv.h"
+#include "effnet/tests/models/small_family.h"
 #include "effnet/tests/support/support.h"
 
 using namespace effnet;
@@ -143,6 +144,24 @@ TEST_CASE("the page shows every block, and names stay text") {
     for (const char* part : {"<script", "<i>", "\"nan", " nan", "src=\"http", "href=\"http"})
       CHECK_MESSAGE(!contains(html, part), part);
   }
+}
+
+TEST_CASE("blocks without fused kernels or squeeze-excite are counted, timed and shown as they are") {
+  const Model model = new_model({.architecture = {.backbone = small_family(), .size = 32}, .classes = {"a", "b"}});
+  const Survey layers = survey(model.network->architecture(), {.job = Job::train});
+  CHECK(layers.total().parameters == model.network->parameter_count());
+  const Layer &usual = layers.layers.at(1), &bare = layers.layers.at(2);
+  CHECK(usual.cost.bytes < usual.cost.unfused_bytes);
+  CHECK(bare.operation == "MBConv4 k3 s2, ReLU6, no SE");
+  CHECK(bare.cost.bytes == bare.cost.unfused_bytes);
+  CHECK(bare.cost.ms > 0);
+
+  const Journey journey = follow(model, speckled_image());
+  REQUIRE(journey.blocks.size() == 4);
+  CHECK(journey.blocks[1].gates.empty());
+  CHECK(journey.blocks[1].filtered.side == 8);
+  CHECK(journey.blocks[3].gates.size() == 64);
+  CHECK(contains(journey_page(journey, layers, model.classes, "x.png"), "norm, ReLU6"));
 }
 
 TEST_CASE("a watch sees inner modules first, and only within its scope") {

@@ -1,6 +1,5 @@
 // A shared library that is loaded at its first use. A program that linked NVIDIA's would need them all to start, and
-// would map a gigabyte to train on the CPU; libcurl brings thirty others, which take longer to load than B0 takes to
-// run.
+// would map a gigabyte to train on the CPU.
 #pragma once
 
 #include <dlfcn.h>

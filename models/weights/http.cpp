@@ -11,27 +11,17 @@
 #include <memory>
 
 #include "effnet/kernels/platform/error.h"
-#include "effnet/kernels/platform/library.h"
 
 namespace effnet {
 namespace {
 
-#ifdef __APPLE__
-constexpr const char* kCurlFile = "libcurl.4.dylib";
-#else
-constexpr const char* kCurlFile = "libcurl.so.4";
-#endif
-
-#define EFFNET_CURL(function) \
-  reinterpret_cast<decltype(&(function))>(kernels::Library{"libcurl", kCurlFile, EFFNET_CURL_FOLDER}.find(#function))
-
 // One of libcurl's handles.
 struct Curl {
-  std::unique_ptr<CURL, void (*)(CURL*)> handle{EFFNET_CURL(curl_easy_init)(), EFFNET_CURL(curl_easy_cleanup)};
+  std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
 
   template <class Value>
   void set(CURLoption option, Value value) const {
-    EFFNET_CURL(curl_easy_setopt)(handle.get(), option, value);
+    curl_easy_setopt(handle.get(), option, value);
   }
 };
 
@@ -94,15 +84,14 @@ void restrict_redirects(const Curl& curl, bool encrypted) {
 }  // namespace
 
 HttpResponse fetch(const HttpRequest& request) {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);  // once, however many threads download
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> authorization(
-      request.token.empty()
-          ? nullptr
-          : EFFNET_CURL(curl_slist_append)(nullptr, ("Authorization: Bearer " + request.token).c_str()),
-      EFFNET_CURL(curl_slist_free_all));
+      request.token.empty() ? nullptr : curl_slist_append(nullptr, ("Authorization: Bearer " + request.token).c_str()),
+      curl_slist_free_all);
   std::array<char, CURL_ERROR_SIZE> message{};
   Transfer transfer{request};
   const Curl curl;
-  if (!curl.handle) throw Error("libcurl cannot start");
+  if (started != CURLE_OK || !curl.handle) throw Error("libcurl cannot start");
 
   curl.set(CURLOPT_URL, request.url.c_str());
   curl.set(CURLOPT_USERAGENT, "effnet");
@@ -126,17 +115,17 @@ HttpResponse fetch(const HttpRequest& request) {
   curl.set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
   curl.set(CURLOPT_WRITEDATA, &transfer);
 
-  const CURLcode code = EFFNET_CURL(curl_easy_perform)(curl.handle.get());
+  const CURLcode code = curl_easy_perform(curl.handle.get());
   if (transfer.exception) std::rethrow_exception(transfer.exception);
   HttpResponse& response = transfer.response;
-  EFFNET_CURL(curl_easy_getinfo)(curl.handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
+  curl_easy_getinfo(curl.handle.get(), CURLINFO_RESPONSE_CODE, &response.status);
   if (code == CURLE_HTTP_RETURNED_ERROR || (code == CURLE_OK && response.status / 100 != 2)) {
     response.problem = fmt::format("the server answered with status {}", response.status);
   } else if (code != CURLE_OK) {
-    response.problem = message[0] != '\0' ? message.data() : EFFNET_CURL(curl_easy_strerror)(code);
+    response.problem = message[0] != '\0' ? message.data() : curl_easy_strerror(code);
   }
   curl_off_t pause = 0;
-  EFFNET_CURL(curl_easy_getinfo)(curl.handle.get(), CURLINFO_RETRY_AFTER, &pause);
+  curl_easy_getinfo(curl.handle.get(), CURLINFO_RETRY_AFTER, &pause);
   response.retry_after = std::chrono::seconds(pause);
   response.transient = is_transient(code, response.status);
   response.range_refused = code == CURLE_RANGE_ERROR;

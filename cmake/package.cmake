@@ -11,12 +11,15 @@ effnet_configure(effnet_shared)
 target_link_libraries(effnet_shared PRIVATE ${parts} PUBLIC nlohmann_json::nlohmann_json)
 target_include_directories(effnet_shared INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(effnet_shared PROPERTIES OUTPUT_NAME effnet EXPORT_NAME effnet VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}) # beside effnet-dicom
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/apps/effnet.h ${PROJECT_BINARY_DIR}/include/effnet/effnet.h SYMBOLIC)
 
 set(programs effnet)
 if(TARGET effnet-dicom)
+  # effnet's code looks for it in its own folder, and that code is in both the command and the library.
   list(APPEND programs effnet-dicom)
+  install(TARGETS effnet-dicom DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 
 if(EFFNET_PORTABLE)

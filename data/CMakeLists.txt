@@ -37,6 +37,5 @@ if(EFFNET_DICOM AND GDCM_INCLUDE_DIR)
   target_link_libraries(effnet-dicom PRIVATE fmt::fmt ZLIB::ZLIB)
   target_compile_definitions(effnet-dicom PRIVATE ZLIB_CONST)
   add_dependencies(effnet_data effnet-dicom)
-  target_compile_definitions(effnet_data PRIVATE EFFNET_DICOM_BUILT="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-                             EFFNET_DICOM_INSTALLED="${CMAKE_INSTALL_FULL_BINDIR}")
+  target_compile_definitions(effnet_data PRIVATE EFFNET_DICOM)
 endif()

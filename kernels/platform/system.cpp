@@ -1,5 +1,6 @@
 #include "effnet/kernels/platform/system.h"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -182,11 +183,12 @@ void* allocate_pages(size_t bytes) {
 
 void release_pages(void* pages, size_t bytes) { munmap(pages, bytes); }
 
-std::string program_folder() {
-  std::error_code unknown;
-  return fs::read_symlink("/proc/self/exe", unknown).parent_path();
+#ifdef __APPLE__
+std::string code_file() {
+  Dl_info image{};
+  return dladdr(reinterpret_cast<const void*>(&code_file), &image) != 0 ? fs::absolute(image.dli_fname).string() : "";
 }
-
+#else
 // Each line is a range of addresses, four more fields, and the file that is mapped there.
 std::string code_file() {
   const auto address = reinterpret_cast<uintptr_t>(&code_file);
@@ -198,5 +200,6 @@ std::string code_file() {
   }
   return {};
 }
+#endif
 
 }  // namespace effnet

@@ -31,8 +31,6 @@ std::string nvidia_driver_release();
 void* allocate_pages(size_t bytes);
 void release_pages(void* pages, size_t bytes);
 
-// The folder that the running program lies in. Empty where the system does not tell.
-std::string program_folder();
 // The program or the shared library that holds effnet's code. Empty where the system does not tell.
 std::string code_file();
 

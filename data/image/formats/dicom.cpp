@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <system_error>
@@ -13,20 +14,18 @@
 #include "effnet/data/image/formats/formats.h"
 #include "effnet/kernels/platform/system.h"
 
-#ifdef EFFNET_DICOM_BUILT
+#ifdef EFFNET_DICOM
 
 extern char** environ;
 
 namespace effnet {
 namespace {
 
+// It lies beside the file that holds this code, which is the command or the shared library.
 std::string dicom_program() {
-  for (const std::string& folder :
-       {program_folder(), std::string(EFFNET_DICOM_BUILT), std::string(EFFNET_DICOM_INSTALLED)}) {
-    std::string program = folder + "/effnet-dicom";
-    if (!folder.empty() && access(program.c_str(), X_OK) == 0) return program;
-  }
-  throw Error("reading DICOM needs the program effnet-dicom, which belongs in the same folder as effnet");
+  std::string program = std::filesystem::path(code_file()).replace_filename("effnet-dicom");
+  if (program.starts_with('/') && access(program.c_str(), X_OK) == 0) return program;
+  throw Error("reading DICOM needs the program " + program + ", which is missing. Install effnet again");
 }
 
 class DicomProcess {

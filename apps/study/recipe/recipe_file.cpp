@@ -46,6 +46,7 @@ bool read_node(const toml::node& node, std::vector<T>& to) {
 
 template <class T>
 bool read_toml_text(std::string_view text, T& to) {
+  if (const std::string ascii = toml_in_ascii(text); ascii != text && !read_toml_text(ascii, to)) return false;
   try {
     const toml::table table = toml::parse(fmt::format("value = {}", text));
     return table.size() == 1 && read_node(*table.get("value"), to);
@@ -123,6 +124,7 @@ Recipe parse_recipe(std::string_view toml, std::string_view origin, Recipe base)
   if (static_cast<size_t>(std::count(toml.begin(), toml.end(), '.')) > kMostDots) {
     throw UsageError(fmt::format("{} is too long to be a recipe", origin));
   }
+  if (const std::string ascii = toml_in_ascii(toml); ascii != toml) parse_recipe(ascii, origin);
   toml::source_index line = 0;
   try {
     const toml::table table = toml::parse(toml);

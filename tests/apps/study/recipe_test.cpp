@@ -36,6 +36,10 @@ TEST_CASE("a mistake in a recipe is named, with its line") {
   CHECK_ERROR("hidden must be a list of whole numbers", read("hidden = [1, 'a']"));
   CHECK_ERROR("my.toml, line 1", read("optimizer = adam"));
   CHECK_ERROR("my.toml, line 1", read("positive = é"));
+  for (const char* stray : {"é = 1", "'é' = 1", "lr = 1é", "lr = 1 é", "hidden = [{'é' = 1}]", "positive = \"\\é\""})
+    CHECK_ERROR("my.toml, line 1", read(stray));
+  CHECK_ERROR("my.toml, line 2", read("positive = \"\"\"a\\\n é\"\"\""));
+  CHECK(parse_recipe("# é\npositive = 'a\\é' # é", "").positive == "a\\é");
   CHECK_ERROR("my.toml, line 1", read("[\n"));
   CHECK_ERROR("no sections", read("[training]\nepochs = 3"));
   CHECK_ERROR("Did you mean adamw?", read("optimizer = 'AdamW'"));

@@ -16,6 +16,7 @@ ConvNorm::ConvNorm(const Options& options)
 
 Tensor ConvNorm::forward(const Tensor& input, const Tensor& skipped) {
   const Tensor x = as_f32(input), skip = skipped ? as_f32(skipped) : Tensor();
+  const Turn turn = x.device().take_turn();
   require_same_device("ConvNorm", x, conv_->weight());
   const kernels::Window window = conv_->window(x.shape());
   if (skip) require_same_device("ConvNorm", x, skip);
@@ -26,7 +27,8 @@ Tensor ConvNorm::forward(const Tensor& input, const Tensor& skipped) {
   if (!x.device().fuses()) return finish_unfused(conv_(x), skip);
   if (folded_kernels(*this, x) != nullptr && !needs_grad({skip})) return forward_folded(window, x, skip);
 
-  const Tensor raw = conv2d(x, conv_->weight(), window.stride, conv_->options().padding, kernels::Arithmetic::fast);
+  const auto arithmetic = x.device().forbids_rounding() ? kernels::Arithmetic::exact : kernels::Arithmetic::fast;
+  const Tensor raw = conv2d(x, conv_->weight(), window.stride, conv_->options().padding, arithmetic);
   // BatchNorm knows what to say about one value a channel.
   return relu_ && window.output().rows() > 1 ? finish_fused(raw, skip) : finish_unfused(raw, skip);
 }

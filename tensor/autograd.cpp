@@ -10,7 +10,6 @@
 
 #include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/backward.h"
-#include "effnet/tensor/section.h"
 #include "effnet/tensor/tensor_impl.h"
 #include "effnet/tensor/trace.h"
 
@@ -121,7 +120,7 @@ Tensor record(const char* op, const Tensor& output, const std::vector<Tensor>& i
 
 Tensor record(const char* op, const OpSettings& settings, const Tensor& output, const std::vector<Tensor>& inputs,
               Backward backward) {
-  Trace::show({op, settings, inputs, output});
+  Watch::announce({op, settings, inputs, output});
   if (!needs_grad(inputs)) return output;
   static std::atomic<uint64_t> count{0};
   Node node{op, ++count, {}, std::move(backward)};
@@ -143,6 +142,7 @@ void Tensor::backward(const Tensor& grad) const { effnet::backward(*this, grad, 
 
 void backward(const Tensor& output, const Tensor& grad, const GradientListener& listener) {
   if (!output.requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
+  const Turn turn = output.device().take_turn();
   const NoGrad no_grad;
   Node::Pending pending;
   Node::send("backward", Node::edge_to(output), grad, pending);
@@ -162,6 +162,7 @@ void backward(const Tensor& output, const Tensor& grad, const GradientListener& 
 }
 
 void finish_gradients(Device device) {
+  const Turn turn = device.take_turn();
   if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
 

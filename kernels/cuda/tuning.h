@@ -1,8 +1,9 @@
 // The numbers by which the planners choose how to spread a kernel over the card, and where each comes from. Any choice
 // computes the same function, so other values change only the speed and the order of some sums.
 //
-// All were set on one H100 (80 GB, HBM3). Where a group was fitted to timings, the method and the quality of the fit
-// are not recorded: a name says which term of a cost the number weighs, not that this term was measured by itself.
+// All were set with prototypes of these kernels on an H100. Where a group was fitted to timings, the method and the
+// quality of the fit are not recorded: a name says which term of a cost the number weighs, not that this term was
+// measured by itself.
 #pragma once
 
 namespace effnet::kernels::cuda::tuning {

@@ -6,13 +6,11 @@
 #include <utility>
 
 #include "effnet/kernels/platform/error.h"
-#include "effnet/tensor/section.h"
 
 namespace effnet {
 namespace {
 
 thread_local bool initializing = true;
-thread_local const Watch::Watcher* current_watcher = nullptr;
 
 std::string join_names(const std::string& outer, const std::string& inner) {
   return outer.empty() || inner.empty() ? outer + inner : outer + "." + inner;
@@ -47,16 +45,9 @@ Tensor Parameter::from_file_layout(const Tensor& values) const {
 Tensor Module::operator()(const Tensor& x) {
   const Section section(name_);
   Tensor y = forward(x);
-  if (const Watch::Watcher* watcher = current_watcher) {
-    const Watch nobody(nullptr);
-    (*watcher)(*this, x, y);
-  }
+  Watch::announce(*this, x, y);
   return y;
 }
-
-Watch::Watch(Watcher watcher)
-    : watcher_(std::move(watcher)), before_(std::exchange(current_watcher, watcher_ ? &watcher_ : nullptr)) {}
-Watch::~Watch() { current_watcher = before_; }
 
 Tensor Module::add_parameter(std::string name, Tensor tensor, FileLayout layout) {
   tensors_.push_back({std::move(name), tensor.set_requires_grad(), std::move(layout)});
@@ -130,7 +121,10 @@ void Module::to(Device device) {
 }
 
 void Module::train(bool training) {
-  visit([&](const std::string& /*name*/, Module& module) { module.training_ = training; });
+  // Threads that share a network may each ask for the mode that it is in. Then nothing is written.
+  visit([&](const std::string& /*name*/, Module& module) {
+    if (module.training_ != training) module.training_ = training;
+  });
 }
 
 void Module::freeze(bool frozen) {
@@ -154,6 +148,7 @@ Tensor Sequential::forward(const Tensor& x) {
 
 Tensor random_weight(Shape shape, float deviation) {
   if (!initializing) return Tensor::empty(std::move(shape));
+  const Turn turn = Device::cpu().lock();
   Random random(kernels::key_of(Device::cpu().draw()));
   const float limit = std::sqrt(3.F) * deviation;
   return Tensor::uniform(std::move(shape), random, -limit, limit);

@@ -4,6 +4,7 @@
 #include "effnet/data/dataset/csv.h"
 #include "effnet/data/loader.h"
 #include "effnet/layers/mbconv.h"
+#include "effnet/tests/models/small_family.h"
 #include "effnet/tests/support/support.h"
 
 using namespace effnet;
@@ -145,6 +146,24 @@ TEST_CASE("the page shows every block, and names stay text") {
   }
 }
 
+TEST_CASE("blocks without fused kernels or squeeze-excite are counted, timed and shown as they are") {
+  const Model model = new_model({.architecture = {.backbone = small_family(), .size = 32}, .classes = {"a", "b"}});
+  const Survey layers = survey(model.network->architecture(), {.job = Job::train});
+  CHECK(layers.total().parameters == model.network->parameter_count());
+  const Layer &usual = layers.layers.at(1), &bare = layers.layers.at(2);
+  CHECK(usual.cost.bytes < usual.cost.unfused_bytes);
+  CHECK(bare.operation == "MBConv4 k3 s2, ReLU6, no SE");
+  CHECK(bare.cost.bytes == bare.cost.unfused_bytes);
+  CHECK(bare.cost.ms > 0);
+
+  const Journey journey = follow(model, speckled_image());
+  REQUIRE(journey.blocks.size() == 4);
+  CHECK(journey.blocks[1].gates.empty());
+  CHECK(journey.blocks[1].filtered.side == 8);
+  CHECK(journey.blocks[3].gates.size() == 64);
+  CHECK(contains(journey_page(journey, layers, model.classes, "x.png"), "norm, ReLU6"));
+}
+
 TEST_CASE("a watch sees inner modules first, and only within its scope") {
   Sequential outer;
   const auto inner = outer.append(Lambda(relu));
@@ -159,4 +178,19 @@ TEST_CASE("a watch sees inner modules first, and only within its scope") {
   }
   outer(x);
   CHECK(seen == std::vector<const Module*>{inner.get(), &outer});
+}
+
+TEST_CASE("watches of ops and of modules work together, know their layer, and can be shut out") {
+  Sequential network;
+  network.append(Lambda(relu), "only");
+  const Tensor x = Tensor::from({2}, {-1, 2});
+  std::string seen;
+  const Trace ops([&](const TracedOp& op) { seen += std::string(op.name) + " in " + Section::layer().name; });
+  const Watch modules([&](Module& /*module*/, const Tensor& /*input*/, const Tensor& output) {
+    seen += ", " + to_string(sum(output).shape());
+  });
+  network(x);
+  const Watch nobody(nullptr);
+  network(x);
+  CHECK(seen == "relu in only, [], []");
 }

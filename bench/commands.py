@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-# Mirrored and rotated versions are not found as copies, so every image of the large set counts.
+# An image's versions are found as its copies. They share its side of a split, but all of them are used.
 VERSIONS = [(mirrored, degrees) for mirrored in (False, True) for degrees in (0, -6, 6, -12, 12)]
 CLASSIFIERS = (
     "logistic_regression",

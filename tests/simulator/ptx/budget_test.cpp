@@ -52,10 +52,10 @@ struct StepBudget {
 };
 
 TEST_CASE("a training step keeps to its launches and its memory, and then only replays") {
-  for (const StepBudget& budget : {StepBudget{"", 256, 358, 0, 4600},
-                                   {"", 32, 359, 0, 685},
-                                   {"b3-balanced", 32, 574, 6, 1250},
-                                   {"b4-tenfold", 16, 749, 0, 935}}) {
+  for (const StepBudget& budget : {StepBudget{"", 256, 358, 0, 3950},
+                                   {"", 32, 359, 0, 600},
+                                   {"b3-balanced", 32, 574, 6, 1220},
+                                   {"b4-tenfold", 16, 749, 0, 939}}) {
     INFO(std::string(budget.recipe), " at batch ", budget.batch);
     const PlannedH100 card;
     Recipe recipe = *budget.recipe != 0 ? load_recipe(budget.recipe) : Recipe();

@@ -135,8 +135,8 @@ TEST_CASE("a few bright pixels do not set a deep picture's scale") {
   constexpr int kMarked = 200;
   const Image twin = resize(noise(1, 16), 100, 100);
   const auto marked = [&](int level, int fall) {
-    std::vector<uint16_t> samples;
-    for (int i = 0; i < 100 * 100; ++i) samples.push_back(i < kMarked ? level - fall * i : twin.pixels[i] * 4095 / 255);
+    std::vector<uint16_t> samples(twin.pixels.size());
+    for (int i = 0; i < 100 * 100; ++i) samples[i] = i < kMarked ? level - fall * i : twin.pixels[i] * 4095 / 255;
     return samples;
   };
   const auto error = [&](std::vector<uint8_t> bytes) {

@@ -37,4 +37,9 @@ Tensor Classifier::probabilities(const Tensor& logits) const {
   return softmax(log(sigmoid(abs(logits))) - relu(-logits));
 }
 
+std::unique_ptr<Classifier> unset_network(const Architecture& architecture) {
+  const SkipInitialization unset;
+  return std::make_unique<Classifier>(architecture);
+}
+
 }  // namespace effnet

@@ -30,4 +30,7 @@ class Classifier : public Module {
   Child<Head> head_;
 };
 
+// Without values, to be filled or to be asked for its shapes.
+std::unique_ptr<Classifier> unset_network(const Architecture& architecture);
+
 }  // namespace effnet

@@ -123,12 +123,6 @@ std::vector<int> adopt_head(const ModelDescription& found, Architecture& wanted,
   return places;
 }
 
-// Without values, for load_weights() to fill.
-std::shared_ptr<Classifier> unset_network(const Architecture& architecture) {
-  const SkipInitialization unset;
-  return std::make_shared<Classifier>(architecture);
-}
-
 std::shared_ptr<Classifier> seeded_network(const Architecture& architecture, uint64_t seed) {
   const Turn turn = Device::cpu().lock();  // or another thread could draw some of the seed's numbers
   Device::cpu().seed(seed);

@@ -11,13 +11,11 @@ namespace effnet {
 
 CustomOptimizer::CustomOptimizer(const std::vector<Tensor>& parameters, const Options& options,
                                  const std::vector<std::string>& names)
-    : Optimizer(
-          parameters,
-          {.kind = kernels::UpdateKind::clip_only, .max_gradient_norm = static_cast<float>(options.max_gradient_norm)},
-          options.learning_rate),
+    : Optimizer(parameters,
+                with_common_options({.kind = kernels::UpdateKind::clip_only}, options.weight_decay,
+                                    options.max_gradient_norm),
+                options.learning_rate),
       names_(names) {
-  if (!(options.weight_decay >= 0 && options.max_gradient_norm >= 0))
-    throw UsageError("an optimizer's weight decay and largest gradient norm must be at least 0");
   const Device device = weights().device();
   std::vector<float> decay(weights().size());
   std::fill_n(decay.begin(), decayed(), static_cast<float>(options.weight_decay));

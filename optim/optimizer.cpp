@@ -28,22 +28,21 @@ float averaging_rate(const char* name, double beta) {
   return static_cast<float>(1 - beta);
 }
 
-template <class Options>
-UpdateRule with_common_options(UpdateRule rule, const Options& options) {
-  rule.weight_decay = setting("weight decay", options.weight_decay);
-  rule.max_gradient_norm = setting("largest gradient norm", options.max_gradient_norm);
-  return rule;
-}
-
 UpdateRule adam_rule(UpdateKind kind, const AdamOptions& options) {
   return with_common_options({.kind = kind,
                               .first_rate = averaging_rate("beta1", options.beta1),
                               .second_rate = averaging_rate("beta2", options.beta2),
                               .epsilon = setting("epsilon", options.epsilon)},
-                             options);
+                             options.weight_decay, options.max_gradient_norm);
 }
 
 }  // namespace
+
+UpdateRule with_common_options(UpdateRule rule, double weight_decay, double max_gradient_norm) {
+  rule.weight_decay = setting("weight decay", weight_decay);
+  rule.max_gradient_norm = setting("largest gradient norm", max_gradient_norm);
+  return rule;
+}
 
 Optimizer::Optimizer(const std::vector<Tensor>& parameters, const UpdateRule& rule, double learning_rate)
     : rule_(rule) {
@@ -131,7 +130,7 @@ Sgd::Sgd(const std::vector<Tensor>& parameters, const Options& options)
                 with_common_options({.kind = UpdateKind::sgd,
                                      .nesterov = options.nesterov,
                                      .momentum = setting("momentum", options.momentum, 1)},
-                                    options),
+                                    options.weight_decay, options.max_gradient_norm),
                 options.learning_rate) {}
 
 Adam::Adam(const std::vector<Tensor>& parameters, const AdamOptions& options)
@@ -147,7 +146,7 @@ RmsProp::RmsProp(const std::vector<Tensor>& parameters, const Options& options)
                      .momentum = setting("momentum", options.momentum, 1),
                      .second_rate = averaging_rate("alpha", options.alpha),
                      .epsilon = setting("epsilon", options.epsilon)},
-                    options),
+                    options.weight_decay, options.max_gradient_norm),
                 options.learning_rate) {}
 
 }  // namespace effnet

@@ -17,6 +17,9 @@
 
 namespace effnet {
 
+// Adds the two options that every optimizer has. Throws a UsageError if one is out of range.
+kernels::UpdateRule with_common_options(kernels::UpdateRule rule, double weight_decay, double max_gradient_norm);
+
 class Optimizer {
  public:
   Optimizer(Optimizer&&) = default;

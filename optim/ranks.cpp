@@ -75,6 +75,14 @@ std::vector<std::string> Ranks::gather(std::string_view bytes) const {
   return size_ > 1 ? mpi::gather(bytes) : std::vector{std::string(bytes)};
 }
 
+int Ranks::first_to_differ(std::string_view bytes) const {
+  const std::vector<std::string> hashes = gather(std::to_string(std::hash<std::string_view>()(bytes)));
+  for (int rank = 1; rank < size_; ++rank) {
+    if (hashes[rank] != hashes[0]) return rank;
+  }
+  return 0;
+}
+
 void Ranks::wait_for_all() const {
   if (size_ > 1) mpi::wait_asleep();
 }

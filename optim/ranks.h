@@ -36,6 +36,7 @@ class Ranks {
   bool any(bool condition) const;
   std::string broadcast(std::string_view bytes) const;            // rank 0's
   std::vector<std::string> gather(std::string_view bytes) const;  // of any lengths, in the order of the ranks
+  int first_to_differ(std::string_view bytes) const;              // from rank 0's, by their hashes; 0 if none does
   // The others keep a core busy while they wait. This one sleeps, for waits that may be long.
   void wait_for_all() const;
 

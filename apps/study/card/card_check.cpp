@@ -78,8 +78,7 @@ struct Repeats {
   int different;        // different images in the batch
 
   explicit Repeats(const CardJob& job) {
-    const SkipInitialization unset;
-    const int side = Classifier(job.architecture).backbone().map_size(job.size), batch = job.batch;
+    const int side = unset_network(job.architecture)->backbone().map_size(job.size), batch = job.batch;
     pixels = side * side;
     fewest_an_image = job.architecture.head.batch_norm ? 1 : pixels;
     enough = std::clamp(kernels::ceil_div(kEnoughValues, fewest_an_image), 2, kMostImages);

@@ -28,7 +28,7 @@ struct CardJob {
   static CardJob inference(Kind kind, const Architecture& architecture, int size, int batch);
   static CardJob training(const Architecture& architecture, int size, int batch, StepSettings step);
 
-  std::string name() const;  // "training efficientnet_b0 on 32 images of 224 pixels"
+  std::string name() const;  // "training efficientnet_b0 on a batch of 32 at 224 pixels"
   std::string key() const;   // equal for jobs that one check serves
 };
 

@@ -51,9 +51,10 @@ std::string first_problem(Device device, std::span<const CardJob> jobs, Monitor&
 
 Findings check_and_remember(Device device, const CardJob& job, double seconds) {
   Findings findings = check_card(device, job, seconds);
+  if (device.is_host()) return findings;
   try {
     const std::string heading = circumstances(device, job);
-    if (!device.is_host()) write_file(verdict_file(heading), heading + findings.problem());
+    write_file(verdict_file(heading), heading + findings.problem());
   } catch (const std::runtime_error&) {
   }
   return findings;

@@ -23,9 +23,7 @@ Device device_for(const Recipe& recipe, Monitor& monitor, const Ranks& ranks) {
 
 DeviceMode mode_for(const Recipe& recipe, Device device) {
   if (device.is_host()) return {.fuses = recipe.fuse};
-  using Precision = DeviceMode::Precision;
-  return {recipe.fuse, recipe.graphs, recipe.overlap, recipe.check,
-          recipe.precision == PrecisionChoice::fp32 ? Precision::fp32 : Precision::automatic};
+  return {recipe.fuse, recipe.graphs, recipe.overlap, recipe.check, recipe.precision};
 }
 
 }  // namespace

@@ -8,11 +8,6 @@
 namespace effnet {
 namespace {
 
-std::unique_ptr<Classifier> unset_network(const Architecture& architecture) {
-  const SkipInitialization unset;
-  return std::make_unique<Classifier>(architecture);
-}
-
 // Biases and the norms' gammas and betas lie about 1. Other weights keep the variance of their layer's input.
 Tensor made_up(const Parameter& parameter, Random& random) {
   const Tensor& tensor = parameter.tensor;

@@ -87,10 +87,7 @@ void Replicas::restore_statistics(const NamedTensors& gathered) {
 
 void Replicas::require_same(const Tensor& weights) const {
   if (ranks_.size() == 1) return;
-  const size_t hash = std::hash<std::string_view>()(bytes_of_floats(weights.values()));
-  const std::vector<std::string> hashes = ranks_.gather(std::to_string(hash));
-  for (int rank = 1; rank < ranks_.size(); ++rank) {
-    if (hashes[rank] == hashes[0]) continue;
+  if (const int rank = ranks_.first_to_differ(bytes_of_floats(weights.values())); rank > 0) {
     throw Error(
         fmt::format("rank {} holds other weights than rank 0. Give all ranks the same settings, the same "
                     "--weights file and the same model of processor",

@@ -69,9 +69,7 @@ class RankDecoding : public SharedDecoding {
   void require_same_samples(const Dataset& set) const override {
     std::string listing;
     for (const Sample& sample : set.samples) listing += fmt::format("{} {}\n", sample.label, sample.name);
-    const std::vector<std::string> hashes = ranks_.gather(std::to_string(std::hash<std::string>()(listing)));
-    for (int rank = 1; rank < ranks_.size(); ++rank) {
-      if (hashes[rank] == hashes[0]) continue;
+    if (const int rank = ranks_.first_to_differ(listing); rank > 0) {
       throw Error(fmt::format("rank {} finds other files in {} than rank 0. Give all ranks the same data", rank,
                               set.source.string()));
     }

@@ -70,10 +70,11 @@ FeatureExtractor::FeatureExtractor(std::vector<Source> sources, int size, Device
 std::shared_ptr<FeatureExtractor> FeatureExtractor::for_recipe(const Recipe& recipe, Device device, Monitor& monitor) {
   std::vector<Source> sources;
   int size = recipe.size;
+  const Recipe keys = feature_keys(recipe);
   for (const std::string& name : backbones_of(recipe)) {
     Source& source = sources.emplace_back();
     if (name != kHsvFeatures)
-      size = std::max(size, source.emplace(feature_network(feature_keys(recipe), name, monitor)).preprocessing.size);
+      size = std::max(size, source.emplace(feature_network(keys, name, monitor)).preprocessing.size);
   }
   return std::make_shared<FeatureExtractor>(std::move(sources), size > 0 ? size : Preprocessing().size, device);
 }

@@ -198,20 +198,23 @@ class Evaluator {
     return metrics;
   }
 
-  // Adds what is not resampled.
-  void describe(Metrics& metrics) {
-    metrics.classes = predictions_.classes();
-    metrics.groups = groups_.count;
-    metrics.positive = positive_;
+  void add_confusions(Metrics& metrics) const {
     std::map<std::pair<int, int>, int64_t> cells;
-    for (const Digest& row : predictions_.is_dense() ? std::span<const Digest>() : rows_)
-      ++cells[{row.label, row.predicted}];
-    if (std::ssize(ranked_) <= kManyClasses && !predictions_.is_dense())
+    for (const Digest& row : rows_) ++cells[{row.label, row.predicted}];
+    if (std::ssize(ranked_) <= kManyClasses)
       metrics.confusion.assign(ranked_.size(), std::vector<int64_t>(ranked_.size()));
     for (const auto& [place, count] : cells) {
       metrics.confusions.push_back({place.first, place.second, count});
       if (!metrics.confusion.empty()) metrics.confusion[place.first][place.second] = count;
     }
+  }
+
+  // Adds what is not resampled.
+  void describe(Metrics& metrics) {
+    metrics.classes = predictions_.classes();
+    metrics.groups = groups_.count;
+    metrics.positive = positive_;
+    if (!predictions_.is_dense()) add_confusions(metrics);
     for (size_t c = 0; c < ranked_.size(); ++c) {
       metrics.by_class[c].roc = std::move(ranked_[c].roc);
       metrics.by_class[c].precision_recall = std::move(ranked_[c].precision_recall);

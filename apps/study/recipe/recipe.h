@@ -80,7 +80,7 @@ struct Recipe {
 
   // ---- Machine ----
   Choice<DeviceChoice, kDeviceNames> device;
-  Choice<PrecisionChoice, kPrecisionNames> precision;
+  Choice<DeviceMode::Precision, kPrecisionNames> precision;
   bool fuse = true, graphs = true, overlap = true, check = true;
   int threads = 0;
   Choice<CachePlace, kCachePlaceNames> cache;

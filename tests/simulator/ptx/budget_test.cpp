@@ -48,14 +48,14 @@ struct StepBudget {
   const char* recipe;
   int batch;
   size_t launches, cublas_calls;
-  size_t most_mib;
+  double most_mib;
 };
 
 TEST_CASE("a training step keeps to its launches and its memory, and then only replays") {
   for (const StepBudget& budget : {StepBudget{"", 256, 358, 0, 3950},
                                    {"", 32, 359, 0, 600},
                                    {"b3-balanced", 32, 574, 6, 1220},
-                                   {"b4-tenfold", 16, 749, 0, 939}}) {
+                                   {"b4-tenfold", 16, 749, 0, 939.9}}) {
     INFO(std::string(budget.recipe), " at batch ", budget.batch);
     const PlannedH100 card;
     Recipe recipe = *budget.recipe != 0 ? load_recipe(budget.recipe) : Recipe();
@@ -77,7 +77,7 @@ TEST_CASE("a training step keeps to its launches and its memory, and then only r
     CHECK(captured.host_waits + replayed.host_waits == 0);
     CHECK(replayed.launches == 1);  // which logs the loss
     const size_t peak = card.device.memory().peak + card.device.backend().scratch_bytes();
-    CHECK((peak >> 20) <= budget.most_mib);
+    CHECK(static_cast<double>(peak) / (1 << 20) < budget.most_mib);
   }
 }
 

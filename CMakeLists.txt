@@ -3,6 +3,7 @@ project(effnet VERSION 0.1.0 DESCRIPTION "Train and run EfficientNet from C++" L
 
 option(EFFNET_TESTS "Build the tests" OFF)
 option(EFFNET_BENCHMARKS "Build the benchmarks" OFF)
+option(EFFNET_PYTHON "Build the Python package" OFF)
 option(EFFNET_WERROR "Treat compiler warnings as errors" OFF)
 include(CMakeDependentOption)
 cmake_dependent_option(EFFNET_LESSONS "Build the lessons, as the tests always do" OFF "NOT EFFNET_TESTS" ON)
@@ -22,6 +23,10 @@ foreach(folder kernels tensor layers optim models data apps)
 endforeach()
 
 include(cmake/package.cmake)
+
+if(EFFNET_PYTHON)
+  add_subdirectory(apps/python)
+endif()
 
 if(EFFNET_LESSONS)
   add_subdirectory(apps/lessons)

@@ -7,6 +7,7 @@
 #include "effnet/apps/study/infer/ensemble.h"
 #include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/infer/predict_files.h"
+#include "effnet/apps/study/infer/predict_images.h"
 #include "effnet/apps/study/study.h"
 #include "effnet/apps/study/train/fit.h"
 #include "effnet/data/loader.h"

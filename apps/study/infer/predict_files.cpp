@@ -5,9 +5,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <future>
 
-#include "effnet/apps/study/infer/inference_step.h"
+#include "effnet/apps/study/infer/batches.h"
 #include "effnet/apps/study/run/claim.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/tensor/parallel.h"
@@ -76,44 +75,18 @@ std::string HeatMapNames::claim(const std::string& image, const std::string& sub
 
 void predict_batches(ImageClassifier& model, Device device, std::span<const std::string> paths,
                      const std::function<void(std::span<const Prediction>)>& receive) {
-  const size_t batch = InferenceStep::batch_size(model.preprocessing().size, device), classes = model.classes().size();
-  // The cores decode the next files while a GPU works on these. On the CPU the two would only fight for them. All cores
-  // wait for the slowest file of a stretch, so beside a GPU a stretch is several batches.
-  const size_t stretch = device.is_host() ? batch : 8 * batch;
-  const auto start_decoding = [&](size_t first) {
-    return std::async(device.is_host() ? std::launch::deferred : std::launch::async, [=, &model] {
-      return read_inputs(paths.subspan(first, std::min(stretch, paths.size() - first)), model.preprocessing());
-    });
+  const auto decode = [&](size_t first, size_t count) {
+    return read_inputs(paths.subspan(first, count), model.preprocessing());
   };
-
-  auto next = start_decoding(0);
-  std::vector<InputImage> decoded;
-  for (size_t first = 0; first < paths.size(); first += batch) {
-    if (first % stretch == 0) {
-      decoded = next.get();
-      if (first + stretch < paths.size()) next = start_decoding(first + stretch);
-    }
-    const std::span inputs = std::span(decoded).subspan(first % stretch, std::min(batch, paths.size() - first));
-    std::vector<Image> pictures;
-    for (InputImage& input : inputs) {
-      if (input.error.empty()) pictures.push_back(std::move(input.image));
-    }
-    const ImageClassifier::Answers answers = pictures.empty() ? ImageClassifier::Answers() : model.answers(pictures);
+  const auto pass_on = [&](size_t first, std::span<const InputImage> inputs, std::span<Answer> answers) {
     std::vector<Prediction> predictions;
-    for (size_t i = 0, row = 0; i < inputs.size(); ++i) {
-      if (!inputs[i].error.empty()) {
-        predictions.push_back({paths[first + i], inputs[i].error, inputs[i].image});
-        continue;
-      }
-      const std::span<const float> own(answers.probabilities.data() + row * classes, classes);
-      predictions.push_back({paths[first + i], inputs[i].error, pictures[row], own,
-                             static_cast<int>(std::max_element(own.begin(), own.end()) - own.begin()),
-                             model.threshold.flagged(model.classes(), own),
-                             answers.strangeness.empty() ? 0 : answers.strangeness[row]});
-      ++row;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      predictions.push_back({paths[first + i], inputs[i].error, inputs[i].image, answers[i].probabilities,
+                             answers[i].label, answers[i].flagged, answers[i].strangeness});
     }
     receive(predictions);
-  }
+  };
+  answer_in_batches(model, device, paths.size(), decode, pass_on);
 }
 
 void predict_files(ImageClassifier& model, Device device, std::span<const std::string> paths,

@@ -12,6 +12,7 @@
 #include "effnet/apps/study/train/fit.h"
 #include "effnet/data/loader.h"
 #include "effnet/data/split/split.h"
+#include "effnet/layers/fused_mbconv.h"
 #include "effnet/layers/mbconv.h"
 #include "effnet/layers/modules/linear.h"
 #include "effnet/layers/ops/loss.h"

@@ -2,7 +2,7 @@
 // and a bias of the convolution before it. Nothing is kept for a backward pass, so E need never reach memory.
 //
 // A back end packs the folded weights as it likes, once, into an object that then runs on inputs of any size.
-// Views have the back end's activation_type().
+// Views have the back end's activation_type(). As in fused.h, "SiLU" stands for the layer's activation.
 #pragma once
 
 #include <memory>
@@ -28,7 +28,9 @@ struct KeptWeight {
 
 struct FoldedBlockWeights {
   FoldedWeight expand;  // empty if the block does not expand
-  FoldedWeight depthwise, reduce, restore, project;
+  FoldedWeight depthwise;
+  FoldedWeight reduce, restore;  // empty without squeeze-excite
+  FoldedWeight project;
 };
 
 // y = SiLU(image convolved with weight + bias)
@@ -52,8 +54,8 @@ class FoldedHead {
   virtual void run(const PointwiseShape& shape, ConstView x, float* pooled) = 0;
 };
 
-// The packed objects must not outlive their back end. Packing takes only the channels and the kernel's size and stride
-// from the shape.
+// The packed objects must not outlive their back end. Packing takes only the channels, the activation and the kernel's
+// size and stride from the shape.
 class FoldedKernels {
  public:
   virtual ~FoldedKernels() = default;
@@ -64,9 +66,11 @@ class FoldedKernels {
   virtual bool accepts_block(const BlockShape& block) const = 0;
   virtual bool accepts_head(const PointwiseShape& head) const = 0;
 
-  virtual std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights) = 0;
+  virtual std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
+                                                Activation activation) = 0;
   virtual std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) = 0;
-  virtual std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights) = 0;
+  virtual std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                                Activation activation) = 0;
 };
 
 }  // namespace effnet::kernels

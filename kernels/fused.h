@@ -11,8 +11,12 @@
 // z(E) is E normalised: scale E + shift with E's norm. Its gradient dz(E) is `normed_e_grad` in the code.
 // Views have the back end's activation_type(), except the stem's E. Gradients of parameters are added to, and may be
 // null when a parameter is frozen.
+//
+// "SiLU" stands for a pass's `activation`, also inside squeeze-excite. A block without squeeze-excite has no squeeze
+// pass, and null pointers for what that would leave: its gate counts as 1, and its squeeze_grad as 0.
 #pragma once
 
+#include "effnet/kernels/formulas/activation.h"
 #include "effnet/kernels/formulas/batch_norm.h"
 #include "effnet/kernels/view.h"
 
@@ -26,9 +30,10 @@ struct Weight {
 
 struct BlockShape {
   int in_channels = 0;
-  Window depthwise;  // its channels are the expanded ones
-  int squeezed = 0, out_channels = 0;
+  Window depthwise;                    // its channels are the expanded ones
+  int squeezed = 0, out_channels = 0;  // `squeezed` is 0 without squeeze-excite
   bool expands = true, has_skip = false;
+  Activation activation = Activation::silu;
 
   Extent input() const { return {depthwise.batch, depthwise.height * depthwise.width, in_channels}; }
   Extent output() const { return {depthwise.batch, depthwise.out_height * depthwise.out_width, out_channels}; }
@@ -93,6 +98,7 @@ struct DepthwiseForward {
   Weight weight;
   View d;
   Norm d_norm;
+  Activation activation = Activation::silu;
 };
 
 // dD = scale (gate G + squeeze_grad SiLU'(z(D))) + via_variance D + via_mean gives weight.grad and dA.
@@ -107,6 +113,7 @@ struct DepthwiseBackward {
   ConstView g;
   const float *gate, *squeeze_grad;  // [samples][channels]
   View normed_e_grad;
+  Activation activation = Activation::silu;
 };
 
 // Squeeze-excite: its weights, and what its forward pass leaves for the others. See formulas/excite.h.
@@ -129,6 +136,7 @@ struct ProjectForward {
   Weight weight;
   View o;
   Norm o_norm;
+  Activation activation = Activation::silu;
 };
 
 // With dA = dO weight, G = dA SiLU'(z(D)). Also weight.grad, the whole backward pass of squeeze-excite, which leaves
@@ -142,6 +150,7 @@ struct ProjectBackward {
   ConstView o_grad;
   View g;
   float* squeeze_grad;  // [samples][wide]
+  Activation activation = Activation::silu;
 };
 
 // Y = keep z(O) + X
@@ -170,6 +179,7 @@ struct HeadPoolForward {
   ConstView e;
   Norm e_norm;
   float* pooled;  // [samples][channels]
+  Activation activation = Activation::silu;
 };
 
 // dz(E) = pooled_grad SiLU'(z(E)) / pixels
@@ -179,6 +189,7 @@ struct HeadPoolBackward {
   Norm e_norm;
   const float* pooled_grad;
   View normed_e_grad;
+  Activation activation = Activation::silu;
 };
 
 class FusedKernels {

@@ -52,31 +52,40 @@ struct ConvolveBackward {
   Arithmetic arithmetic = Arithmetic::exact;
 };
 
-// y = ReLU(z(x) + skip), where z is the batch norm and skip may be null.
-struct NormRelu {
+// What follows a full convolution, where z is its batch norm:
+//
+//   y = keep activation(z(x) + inner_skip) + outer_skip
+//
+// ResNets add their skip before the activation, and EfficientNets after it. Either may be null.
+struct NormActivate {
   Extent extent;
   Norm norm;
-  const float *x, *skip;
-  float* y;
+  Activation activation = Activation::none;
+  ConstView x, inner_skip, outer_skip;
+  const float* keep = nullptr;  // stochastic depth's factor, [samples]; null for 1
+  View y;
 };
 
-// Where there was no skip, y and skip_grad are null: z(x) then tells where the ReLU was open.
-struct NormReluBackward {
+// The outer skip's gradient is y_grad itself. Either of the two others may be null.
+struct NormActivateBackward {
   Extent extent;
   Norm norm;
-  const float *x, *y, *y_grad;
-  float *x_grad, *skip_grad;  // x_grad may be null
+  Activation activation = Activation::none;
+  ConstView x, inner_skip;
+  const float* keep = nullptr;
+  ConstView y_grad;
+  View x_grad, inner_skip_grad;
 };
 
 // A full convolution with a batch norm folded in, as in folded.h, but in fp32 and with Arithmetic::fast.
 class FoldedConvolution {
  public:
-  // y = x convolved with weight + bias + skip, through a ReLU if asked. skip may be null.
+  // y = activation(x convolved with weight + bias + inner_skip) + outer_skip
   struct Call {
     Window window;
-    const float *x, *skip;
-    bool relu;
-    float* y;
+    Activation activation = Activation::none;
+    ConstView x, inner_skip, outer_skip;
+    View y;
   };
 
   virtual ~FoldedConvolution() = default;
@@ -116,9 +125,9 @@ class PlainKernels {
   // x_grad may be null.
   virtual void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                                    float* x_grad) = 0;
-  // The same, with a sum and a ReLU after the norm.
-  virtual void norm_relu(const NormRelu& args) = 0;
-  virtual void norm_relu_backward(const NormReluBackward& args) = 0;
+  // The same, with skips and an activation after the norm.
+  virtual void norm_activate(const NormActivate& args) = 0;
+  virtual void norm_activate_backward(const NormActivateBackward& args) = 0;
   virtual std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) = 0;
 
   // Over each row of x[rows][columns].

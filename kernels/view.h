@@ -45,10 +45,10 @@ struct ConstView {
   DType dtype = DType::f32;
 
   template <class T>
-  const T* as() const {
+  EFFNET_HOST_DEVICE const T* as() const {
     return static_cast<const T*>(data);
   }
-  explicit operator bool() const { return data != nullptr; }
+  EFFNET_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
 };
 
 // An output. It overlaps no input unless its kernel says so.
@@ -57,10 +57,10 @@ struct View {
   DType dtype = DType::f32;
 
   template <class T>
-  T* as() const {
+  EFFNET_HOST_DEVICE T* as() const {
     return static_cast<T*>(data);
   }
-  explicit operator bool() const { return data != nullptr; }
+  EFFNET_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
   operator ConstView() const { return {data, dtype}; }
 };
 

@@ -20,11 +20,10 @@ Tensor ConvHead::pooled(const Tensor& x) {
   const Section section("conv_head");
   const Turn turn = x.device().take_turn();
   require_same_device("ConvHead", x, conv_->weight());
-  if (!has_kernels()) return global_average_pool((*this)(x));
   const kernels::PointwiseShape shape = pointwise_shape(x, *conv_);
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_head(shape)) {
-    kernels::FoldedHead& head =
-        folded_.get(*this, [&] { return folded->pack_head(shape, norm_->fold_into(conv_->weight(), 0).view()); });
+    kernels::FoldedHead& head = folded_.get(
+        *this, [&] { return folded->pack_head(shape, norm_->fold_into(conv_->weight(), 0).view(), activation_); });
     Tensor pooled = Tensor::empty({shape.samples, shape.wide}, x.device());
     head.run(shape, cast(x, folded->activation_type()).view(), pooled.mutable_data());
     return pooled;
@@ -40,18 +39,23 @@ Tensor ConvHead::pooled_fused(kernels::FusedKernels& kernels, const Tensor& inpu
   RawOutput raw = expand->forward();
   const kernels::Extent extent = extent_of(raw.e);
   Tensor pooled = Tensor::empty({extent.samples, extent.channels}, x.device());
-  kernels.head_pool_forward(
-      {.extent = extent, .e = raw.e.view(), .e_norm = raw.norm.settled(), .pooled = pooled.mutable_data()});
+  kernels.head_pool_forward({.extent = extent,
+                             .e = raw.e.view(),
+                             .e_norm = raw.norm.settled(),
+                             .pooled = pooled.mutable_data(),
+                             .activation = activation_});
 
-  return record("ConvHead", pooled, node_inputs(x, {this}), [=, &kernels](const Tensor& grad) mutable {
-    Tensor normed_e_grad = Tensor::empty(raw.e.shape(), x.device(), x.dtype());
-    kernels.head_pool_backward({.extent = extent,
-                                .e = raw.e.view(),
-                                .e_norm = raw.norm.backward(),
-                                .pooled_grad = grad.data(),
-                                .normed_e_grad = normed_e_grad.mutable_view()});
-    return Gradients{expand->backward(normed_e_grad, {})};
-  });
+  return record("ConvHead", pooled, node_inputs(x, {this}),
+                [=, &kernels, activation = activation_](const Tensor& grad) mutable {
+                  Tensor normed_e_grad = Tensor::empty(raw.e.shape(), x.device(), x.dtype());
+                  kernels.head_pool_backward({.extent = extent,
+                                              .e = raw.e.view(),
+                                              .e_norm = raw.norm.backward(),
+                                              .pooled_grad = grad.data(),
+                                              .normed_e_grad = normed_e_grad.mutable_view(),
+                                              .activation = activation});
+                  return Gradients{expand->backward(normed_e_grad, {})};
+                });
 }
 
 }  // namespace effnet

@@ -12,15 +12,13 @@ class ConvHead : public Module {
   struct Options {
     int in, out;
     float epsilon = 1e-5F;
-    Activation activation = Activation::silu;  // any other runs unfused
+    Activation activation = Activation::silu;
   };
 
   explicit ConvHead(const Options& options);
   Tensor forward(const Tensor& x) override;
   // global_average_pool(forward(x)), without storing the feature maps: folded or fused, as in fusion.h.
   Tensor pooled(const Tensor& x);
-
-  bool has_kernels() const { return activation_ == Activation::silu; }
 
  private:
   Tensor pooled_fused(kernels::FusedKernels& kernels, const Tensor& input);

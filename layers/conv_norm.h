@@ -1,9 +1,9 @@
-// The unit that ResNets and Inception networks are made of:
+// The unit that ResNets, Inception networks and Fused-MBConv blocks are made of:
 //
-//   y = ReLU(batch_norm(convolution(x)) + skip),    where the skip and the ReLU may each be left out
+//   y = keep activation(batch_norm(convolution(x)) + inner skip) + outer skip
 //
 // It runs in the three ways of fusion.h, always on fp32 tensors. Fused, it is two nodes: a convolution that may round
-// more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output and y.
+// more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output.
 // On a card that is kept to Precision::fp32 the convolution is exact, and the rest stays fused.
 #pragma once
 
@@ -21,22 +21,27 @@ class ConvNorm : public Module {
     int stride = 1;
     Padding padding = Padding::symmetric;
     float epsilon = 1e-5F;
-    bool relu = true;
+    Activation activation = Activation::relu;
     bool start_at_zero = false;  // gamma does, so that a new residual block begins as the identity
     std::string conv_name = "conv", norm_name = "bn";
   };
 
+  // Any of these may be left out.
+  struct Skips {
+    Tensor inner, outer;  // of the output's shape
+    Tensor keep;          // stochastic depth's factor for each sample
+  };
+
   explicit ConvNorm(const Options& options);
   Tensor forward(const Tensor& x) override { return forward(x, {}); }
-  // `skipped` has the output's shape, or is not there.
-  Tensor forward(const Tensor& input, const Tensor& skipped);
+  Tensor forward(const Tensor& input, const Skips& given);
 
  private:
-  Tensor finish_unfused(const Tensor& raw, const Tensor& skip) const;
-  Tensor finish_fused(const Tensor& raw, const Tensor& skip) const;
-  Tensor forward_folded(const kernels::Window& window, const Tensor& x, const Tensor& skip);
+  Tensor finish_unfused(const Tensor& raw, const Skips& skips) const;
+  Tensor finish_fused(const Tensor& raw, const Skips& skips) const;
+  Tensor forward_folded(const kernels::Window& window, const Tensor& x, const Skips& skips);
 
-  bool relu_;
+  Activation activation_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;
   FoldedCopy<kernels::FoldedConvolution> folded_;

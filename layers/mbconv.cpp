@@ -48,7 +48,6 @@ Tensor MBConv::forward(const Tensor& x) {
   const Turn turn = x.device().take_turn();
   require_same_device("MBConv", x, project_->weight());
   const kernels::BlockShape shape = shape_for(x.shape());
-  if (!has_kernels()) return forward_unfused(as_f32(x));
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_block(shape)) {
     return forward_folded(*folded, shape, x);
   }
@@ -67,7 +66,8 @@ kernels::BlockShape MBConv::shape_for(const Shape& input) const {
           .squeezed = squeeze_excite_ ? static_cast<int>(squeeze_excite_->weights().reduce_bias.size()) : 0,
           .out_channels = options_.out,
           .expands = expand_ != nullptr,
-          .has_skip = has_skip()};
+          .has_skip = has_skip(),
+          .activation = options_.activation};
 }
 
 Tensor MBConv::forward_fused(kernels::FusedKernels& kernels, const kernels::BlockShape& shape, const Tensor& input) {
@@ -90,7 +90,7 @@ Tensor MBConv::forward_fused(kernels::FusedKernels& kernels, const kernels::Bloc
 
 Tensor MBConv::forward_folded(kernels::FoldedKernels& kernels, const kernels::BlockShape& shape, const Tensor& input) {
   kernels::FoldedBlock& block = folded_.get(*this, [&] {
-    const SqueezeExcite::Weights& excite = squeeze_excite_->weights();
+    const SqueezeExcite::Weights excite = squeeze_excite_ ? squeeze_excite_->weights() : SqueezeExcite::Weights{};
     return kernels.pack_block(
         shape, {.expand = expand_ ? expand_norm_->fold_into(expand_->weight(), 0).view() : kernels::FoldedWeight{},
                 .depthwise = depthwise_norm_->fold_into(depthwise_->weight(), -1).view(),

@@ -4,7 +4,7 @@
 //
 // "Inverted", because the block is wide inside and narrow at its ends: the cheap depthwise convolution gets many
 // channels, while what passes from block to block is small. x is added only where the shape does not change.
-// Its relatives, such as MobileNetV2's block, have another activation or no squeeze-excite.
+// Its relatives, such as EfficientNet-Lite's block, have another activation or no squeeze-excite.
 #pragma once
 
 #include "effnet/layers/fused/fusion.h"
@@ -35,9 +35,7 @@ class MBConv : public Module {
 
   const Options& options() const { return options_; }
   bool has_skip() const { return options_.stride == 1 && options_.in == options_.out; }
-  // The fused and folded kernels know only SiLU with squeeze-excite. Any other block runs unfused.
-  bool has_kernels() const { return options_.activation == Activation::silu && squeeze_excite_ != nullptr; }
-  kernels::BlockShape shape_for(const Shape& input) const;  // `squeezed` is 0 without squeeze-excite
+  kernels::BlockShape shape_for(const Shape& input) const;
 
  private:
   friend class FusedBlock;

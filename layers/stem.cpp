@@ -17,11 +17,10 @@ Tensor Stem::forward(const Tensor& images) {
   require_same_device("Stem", images, conv_->weight());
   const kernels::Window window = conv_->window(images.shape());
   kernels::FoldedKernels* kernels = folded_kernels(*this, images);
-  if (!has_kernels() || kernels == nullptr || !kernels->accepts_stem(window))
-    return activate(activation_, norm_(conv_(images)));
+  if (kernels == nullptr || !kernels->accepts_stem(window)) return activate(activation_, norm_(conv_(images)));
 
-  kernels::FoldedStem& stem =
-      folded_.get(*this, [&] { return kernels->pack_stem(window, norm_->fold_into(conv_->weight(), 0).view()); });
+  kernels::FoldedStem& stem = folded_.get(
+      *this, [&] { return kernels->pack_stem(window, norm_->fold_into(conv_->weight(), 0).view(), activation_); });
   Tensor y = Tensor::empty(output_shape(window), images.device(), kernels->activation_type());
   stem.run(window, as_f32(images).data(), y.mutable_view());
   return y;

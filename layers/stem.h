@@ -11,7 +11,7 @@ class Stem : public Module {
     int out;
     Padding padding = Padding::symmetric;
     float epsilon = 1e-5F;
-    Activation activation = Activation::silu;  // any other runs unfused
+    Activation activation = Activation::silu;
   };
 
   explicit Stem(const Options& options);
@@ -20,10 +20,9 @@ class Stem : public Module {
   // the two become one fused node.
   Tensor forward_through(MBConv& block, const Tensor& input);
 
-  bool has_kernels() const { return activation_ == Activation::silu; }
   // Whether the two are of the kinds that can become one node.
   bool joins(const MBConv& block) const {
-    return has_kernels() && block.has_kernels() && block.options().expansion == 1 && !block.has_skip();
+    return activation_ == block.options().activation && block.options().expansion == 1 && !block.has_skip();
   }
 
  private:

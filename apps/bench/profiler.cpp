@@ -100,7 +100,9 @@ struct TimedConvolution final : TimedPacked<FoldedConvolution> {
   using TimedPacked::TimedPacked;
   void run(const Call& call) override {
     const Window& w = call.window;
-    const Work work{floats(both_sides(w)) + floats(call.skip, w.output().size()), convolution_flops(w)};
+    const int64_t size = w.output().size();
+    const Work work{bytes(call.x, both_sides(w)) + bytes(call.inner_skip, size) + bytes(call.outer_skip, size),
+                    convolution_flops(w)};
     log.time("folded_convolution", work, [&] { inner->run(call); });
   }
 };
@@ -166,12 +168,15 @@ class TimedPlainKernels final : public PlainKernels {
     EFFNET_TIMED(batch_norm_backward(extent, norm, x, y_grad, x_grad),
                  {2 * floats(extent.size()) + floats(x_grad, extent.size())});
   }
-  void norm_relu(const NormRelu& a) override {
-    EFFNET_TIMED(norm_relu(a), {2 * floats(a.extent.size()) + floats(a.skip, a.extent.size())});
-  }
-  void norm_relu_backward(const NormReluBackward& a) override {
+  void norm_activate(const NormActivate& a) override {
     const int64_t size = a.extent.size();
-    EFFNET_TIMED(norm_relu_backward(a), {2 * floats(size) + floats(a.x_grad, size) + 2 * floats(a.y, size)});
+    EFFNET_TIMED(norm_activate(a),
+                 {bytes(a.x, size) + bytes(a.y, size) + bytes(a.inner_skip, size) + bytes(a.outer_skip, size)});
+  }
+  void norm_activate_backward(const NormActivateBackward& a) override {
+    const int64_t size = a.extent.size();
+    EFFNET_TIMED(norm_activate_backward(a), {2 * bytes(a.x, size) + bytes(a.x_grad, size) + bytes(a.inner_skip, size) +
+                                             bytes(a.inner_skip_grad, size)});
   }
   std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override {
     return std::make_unique<TimedConvolution>(log_, inner_.pack_convolution(window, weights));
@@ -268,14 +273,16 @@ class TimedFoldedKernels final : public FoldedKernels {
   bool accepts_block(const BlockShape& block) const override { return inner_.accepts_block(block); }
   bool accepts_head(const PointwiseShape& head) const override { return inner_.accepts_head(head); }
 
-  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights) override {
-    return std::make_unique<TimedStem>(log_, inner_.pack_stem(stem, weights));
+  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
+                                        Activation activation) override {
+    return std::make_unique<TimedStem>(log_, inner_.pack_stem(stem, weights, activation));
   }
   std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) override {
     return std::make_unique<TimedBlock>(log_, inner_.pack_block(block, weights));
   }
-  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights) override {
-    return std::make_unique<TimedHead>(log_, inner_.pack_head(head, weights));
+  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                        Activation activation) override {
+    return std::make_unique<TimedHead>(log_, inner_.pack_head(head, weights, activation));
   }
 
  private:

@@ -4,17 +4,21 @@
 namespace effnet::kernels::reference {
 namespace {
 
+// A skip that is null adds nothing.
+Values plus(Values values, ConstView skip) {
+  for (size_t i = 0; skip && i < values.size(); ++i) values[i] += skip.as<float>()[i];
+  return values;
+}
+
 class KeptConvolution : public FoldedConvolution {
  public:
   explicit KeptConvolution(const FoldedWeight& weights) : weights_(weights) {}
 
   void run(const Call& call) override {
-    const Extent extent = call.window.output();
-    Plain().convolve({call.window, call.x, weights_.weight.data(), call.y});
-    for (int64_t i = 0; i < extent.size(); ++i) {
-      call.y[i] += weights_.bias[i % extent.channels] + (call.skip != nullptr ? call.skip[i] : 0);
-    }
-    if (call.relu) Plain().unary(Unary::relu, call.y, call.y, extent.size());
+    Values z(call.window.output().size());
+    Plain().convolve({call.window, call.x.as<float>(), weights_.weight.data(), z.data()});
+    for (size_t i = 0; i < z.size(); ++i) z[i] += weights_.bias[i % call.window.out_channels];
+    put(plus(activated(call.activation, plus(z, call.inner_skip)), call.outer_skip), call.y.as<float>());
   }
 
  private:
@@ -23,19 +27,18 @@ class KeptConvolution : public FoldedConvolution {
 
 }  // namespace
 
-void Plain::norm_relu(const NormRelu& args) {
-  Values sum(args.extent.size());
-  batch_norm(args.extent, args.norm, args.x, sum.data());
-  if (args.skip != nullptr) accumulate({args.skip}, {sum.data()}, args.extent.size());
-  unary(Unary::relu, sum.data(), args.y, args.extent.size());
+void Plain::norm_activate(const NormActivate& args) {
+  settle(args.norm, args.extent, args.x.as<float>());
+  const Values sum = plus(normalised(args.norm, args.extent, args.x.as<float>()), args.inner_skip);
+  put(plus(kept(args.extent, activated(args.activation, sum).data(), args.keep), args.outer_skip), args.y.as<float>());
 }
 
-void Plain::norm_relu_backward(const NormReluBackward& args) {
-  const Values z = normalised(args.norm, args.extent, args.x);
-  Values g(z.size());
-  unary_backward(Unary::relu, args.y != nullptr ? args.y : z.data(), args.y_grad, g.data(), args.extent.size());
-  if (args.skip_grad != nullptr) put(g, args.skip_grad);
-  batch_norm_backward(args.extent, args.norm, args.x, g.data(), args.x_grad);
+void Plain::norm_activate_backward(const NormActivateBackward& args) {
+  const Values sum = plus(normalised(args.norm, args.extent, args.x.as<float>()), args.inner_skip);
+  Values g = kept(args.extent, args.y_grad.as<float>(), args.keep);
+  for (size_t i = 0; i < g.size(); ++i) g[i] *= slope(args.activation, sum[i]);
+  if (args.inner_skip_grad) put(g, args.inner_skip_grad.as<float>());
+  Plain::batch_norm_backward(args.extent, args.norm, args.x.as<float>(), g.data(), args.x_grad.as<float>());
 }
 
 std::unique_ptr<FoldedConvolution> Plain::pack_convolution(const Window& /*window*/, const FoldedWeight& weights) {

@@ -4,9 +4,9 @@
 namespace effnet::kernels::reference {
 namespace {
 
-Values add_bias_and_activate(Values values, const KeptWeight& layer) {
-  for (size_t i = 0; i < values.size(); ++i) values[i] = silu(values[i] + layer.bias[i % layer.bias.size()]);
-  return values;
+Values add_bias_and_activate(Values values, const KeptWeight& layer, Activation activation) {
+  for (size_t i = 0; i < values.size(); ++i) values[i] += layer.bias[i % layer.bias.size()];
+  return activated(activation, values);
 }
 
 // Without the bias.
@@ -16,16 +16,17 @@ Values pointwise(Extent in, const float* x, const KeptWeight& layer) {
 
 class Stem : public FoldedStem {
  public:
-  explicit Stem(const FoldedWeight& weights) : weights_(weights) {}
+  Stem(const FoldedWeight& weights, Activation activation) : weights_(weights), activation_(activation) {}
 
   void run(const Window& window, const float* image, View y) override {
     Values raw(window.output().size());
     Plain().convolve({window, image, weights_.weight.data(), raw.data()});
-    put(add_bias_and_activate(raw, weights_), y.as<float>());
+    put(add_bias_and_activate(raw, weights_, activation_), y.as<float>());
   }
 
  private:
   KeptWeight weights_;
+  Activation activation_;
 };
 
 class Block : public FoldedBlock {
@@ -40,12 +41,23 @@ class Block : public FoldedBlock {
   void run(const BlockShape& shape, ConstView input, View y) override {
     const auto* x = input.as<float>();
     const Extent wide = shape.depthwise.output();
-    const Values a = shape.expands ? add_bias_and_activate(pointwise(shape.input(), x, expand_), expand_)
-                                   : Values(x, x + shape.input().size());
+    const Values a = shape.expands
+                         ? add_bias_and_activate(pointwise(shape.input(), x, expand_), expand_, shape.activation)
+                         : Values(x, x + shape.input().size());
     Values d(wide.size());
     Plain().depthwise({shape.depthwise, a.data(), depthwise_.weight.data(), d.data()});
-    d = add_bias_and_activate(d, depthwise_);
+    d = add_bias_and_activate(d, depthwise_, shape.activation);
 
+    if (shape.squeezed > 0) d = excited(shape, d);
+    const Values o = pointwise(wide, d.data(), project_);
+    for (size_t i = 0; i < o.size(); ++i) {
+      y.as<float>()[i] = o[i] + project_.bias[i % shape.out_channels] + (shape.has_skip ? x[i] : 0);
+    }
+  }
+
+ private:
+  Values excited(const BlockShape& shape, const Values& d) const {
+    const Extent wide = shape.depthwise.output();
     Values pooled = mean_over_pixels(wide, d.data()), hidden(wide.samples * shape.squeezed), gate(pooled.size());
     open_gate({.squeezed = shape.squeezed,
                .reduce = {reduce_.weight.data()},
@@ -55,43 +67,43 @@ class Block : public FoldedBlock {
                .pooled = pooled.data(),
                .hidden = hidden.data(),
                .gate = gate.data()},
-              wide.samples, wide.channels);
-    const Values o = pointwise(wide, times_channels(wide, d.data(), gate.data()).data(), project_);
-    for (size_t i = 0; i < o.size(); ++i) {
-      y.as<float>()[i] = o[i] + project_.bias[i % shape.out_channels] + (shape.has_skip ? x[i] : 0);
-    }
+              shape.activation, wide.samples, wide.channels);
+    return times_channels(wide, d.data(), gate.data());
   }
 
- private:
   KeptWeight expand_, depthwise_, reduce_, restore_, project_;
 };
 
 class Head : public FoldedHead {
  public:
-  explicit Head(const FoldedWeight& weights) : weights_(weights) {}
+  Head(const FoldedWeight& weights, Activation activation) : weights_(weights), activation_(activation) {}
 
   void run(const PointwiseShape& shape, ConstView x, float* pooled) override {
     const Values raw = pointwise({shape.samples, shape.pixels, shape.narrow}, x.as<float>(), weights_);
-    put(mean_over_pixels({shape.samples, shape.pixels, shape.wide}, add_bias_and_activate(raw, weights_).data()),
+    put(mean_over_pixels({shape.samples, shape.pixels, shape.wide},
+                         add_bias_and_activate(raw, weights_, activation_).data()),
         pooled);
   }
 
  private:
   KeptWeight weights_;
+  Activation activation_;
 };
 
 }  // namespace
 
-std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& /*stem*/, const FoldedWeight& weights) {
-  return std::make_unique<Stem>(weights);
+std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& /*stem*/, const FoldedWeight& weights,
+                                              Activation activation) {
+  return std::make_unique<Stem>(weights, activation);
 }
 
 std::unique_ptr<FoldedBlock> Folded::pack_block(const BlockShape& /*block*/, const FoldedBlockWeights& weights) {
   return std::make_unique<Block>(weights);
 }
 
-std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& /*head*/, const FoldedWeight& weights) {
-  return std::make_unique<Head>(weights);
+std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& /*head*/, const FoldedWeight& weights,
+                                              Activation activation) {
+  return std::make_unique<Head>(weights, activation);
 }
 
 }  // namespace effnet::kernels::reference

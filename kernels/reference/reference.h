@@ -27,8 +27,8 @@ class Plain : public PlainKernels {
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
-  void norm_relu(const NormRelu& args) override;
-  void norm_relu_backward(const NormReluBackward& args) override;
+  void norm_activate(const NormActivate& args) override;
+  void norm_activate_backward(const NormActivateBackward& args) override;
   std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
   void softmax(const float* x, float* y, int64_t rows, int columns) override;
   void loss(const Loss& args) override;
@@ -68,9 +68,11 @@ class Folded : public FoldedKernels {
   bool accepts_block(const BlockShape& /*block*/) const override { return true; }
   bool accepts_head(const PointwiseShape& /*head*/) const override { return true; }
 
-  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
+                                        Activation activation) override;
   std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) override;
-  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                        Activation activation) override;
 };
 
 }  // namespace effnet::kernels::reference

@@ -18,12 +18,23 @@ Values mean_over_pixels(Extent extent, const float* x) {
 }
 
 Values times_channels(Extent extent, const float* x, const float* factors) {
-  Values y(extent.size());
-  for (int64_t row = 0; row < extent.rows(); ++row) {
+  Values y(x, x + extent.size());
+  for (int64_t row = 0; factors != nullptr && row < extent.rows(); ++row) {
     const int64_t at = row * extent.channels, sample = row / extent.pixels;
-    for (int c = 0; c < extent.channels; ++c) y[at + c] = x[at + c] * factors[sample * extent.channels + c];
+    for (int c = 0; c < extent.channels; ++c) y[at + c] *= factors[sample * extent.channels + c];
   }
   return y;
+}
+
+Values kept(Extent extent, const float* x, const float* keep) {
+  Values y(x, x + extent.size());
+  for (int64_t i = 0; keep != nullptr && i < extent.size(); ++i) y[i] *= keep[i / extent.channels / extent.pixels];
+  return y;
+}
+
+Values activated(Activation activation, Values z) {
+  for (float& value : z) value = evaluate(activation, value);
+  return z;
 }
 
 Values a_times_b(const float* a, const float* b, int m, int n, int k) {
@@ -82,12 +93,12 @@ Values raw_gradient(const Norm& norm, Extent extent, const float* x, const float
   return x_grad;
 }
 
-void open_gate(const Excite& excite, int samples, int channels) {
+void open_gate(const Excite& excite, Activation activation, int samples, int channels) {
   const int squeezed = excite.squeezed;
   Values hidden = a_times_bt(excite.pooled, excite.reduce.value, samples, squeezed, channels);
   for (size_t i = 0; i < hidden.size(); ++i) {
     excite.hidden[i] = hidden[i] + excite.reduce_bias.value[i % squeezed];
-    hidden[i] = silu(excite.hidden[i]);
+    hidden[i] = evaluate(activation, excite.hidden[i]);
   }
   const Values logits = a_times_b(hidden.data(), excite.restore.value, samples, channels, squeezed);
   for (size_t i = 0; i < logits.size(); ++i)

@@ -16,8 +16,11 @@ void add_to_gradient(const Values& values, float* gradient);
 
 // [samples][channels]
 Values mean_over_pixels(Extent extent, const float* x);
-// Each pixel of x times its sample's factors[samples][channels].
+// Each pixel of x times its sample's factors[samples][channels], which are null for 1.
 Values times_channels(Extent extent, const float* x, const float* factors);
+// Stochastic depth: each sample times its factor. `keep` is null for 1.
+Values kept(Extent extent, const float* x, const float* keep);
+Values activated(Activation activation, Values z);
 // The [m][n] matrices a b, a^T b and a b^T, each of whose values is a sum of k products.
 Values a_times_b(const float* a, const float* b, int m, int n, int k);
 Values at_times_b(const float* a, const float* b, int m, int n, int k);
@@ -30,6 +33,6 @@ void settle_gradient(const Norm& norm, Extent extent, const float* x, const floa
 Values raw_gradient(const Norm& norm, Extent extent, const float* x, const float* g);
 
 // From excite.pooled to excite.hidden and excite.gate.
-void open_gate(const Excite& excite, int samples, int channels);
+void open_gate(const Excite& excite, Activation activation, int samples, int channels);
 
 }  // namespace effnet::kernels::reference

@@ -48,7 +48,7 @@ FusedBlock::FusedBlock(kernels::FusedKernels& kernels, const MBConv& block, cons
       shape_(shape),
       depthwise_weight_(block.depthwise_->weight()),
       project_weight_(block.project_->weight()),
-      excite_(block.squeeze_excite_->weights()),
+      excite_(block.squeeze_excite_ ? block.squeeze_excite_->weights() : SqueezeExcite::Weights{}),
       d_norm_(block.depthwise_norm_->begin_use()),
       o_norm_(block.project_norm_->begin_use()),
       keep_(block.drop_path_->draw_mask({shape.depthwise.batch}, project_weight_.device())) {}
@@ -67,6 +67,7 @@ kernels::PointwiseShape FusedBlock::project_shape() const {
 }
 
 kernels::Excite FusedBlock::excite(Direction direction) {
+  if (!excites()) return {};
   return {.squeezed = shape_.squeezed,
           .reduce = fused_weight(excite_.reduce, direction),
           .reduce_bias = fused_weight(excite_.reduce_bias, direction),
@@ -86,11 +87,14 @@ Tensor FusedBlock::forward(RawOutput input, const Tensor& skip) {
                               .e_norm = input_.norm.settled(),
                               .weight = fused_weight(depthwise_weight_, Direction::forward),
                               .d = d_.mutable_view(),
-                              .d_norm = d_norm_.forward()});
+                              .d_norm = d_norm_.forward(),
+                              .activation = shape_.activation});
 
-  pooled_ = per_sample(shape_.depthwise.channels);
-  hidden_ = per_sample(shape_.squeezed);
-  gate_ = per_sample(shape_.depthwise.channels);
+  if (excites()) {
+    pooled_ = per_sample(shape_.depthwise.channels);
+    hidden_ = per_sample(shape_.squeezed);
+    gate_ = per_sample(shape_.depthwise.channels);
+  }
   o_ = activation(output_shape(shape_));
   const kernels::ProjectForward project{.shape = project_shape(),
                                         .d = d_.view(),
@@ -98,8 +102,9 @@ Tensor FusedBlock::forward(RawOutput input, const Tensor& skip) {
                                         .excite = excite(Direction::forward),
                                         .weight = fused_weight(project_weight_, Direction::forward),
                                         .o = o_.mutable_view(),
-                                        .o_norm = o_norm_.forward()};
-  kernels_.squeeze_forward(project);
+                                        .o_norm = o_norm_.forward(),
+                                        .activation = shape_.activation};
+  if (excites()) kernels_.squeeze_forward(project);
   kernels_.project_forward(project);
 
   Tensor y = activation(o_.shape());
@@ -122,7 +127,7 @@ Tensor FusedBlock::backward(const Tensor& y_grad) {
                             .y_grad = y_grad.view(),
                             .o_grad = o_grad.mutable_view()});
 
-  Tensor g = activation(d_.shape()), squeeze_grad = per_sample(shape_.depthwise.channels);
+  Tensor g = activation(d_.shape()), squeeze_grad = excites() ? per_sample(shape_.depthwise.channels) : Tensor();
   kernels_.project_backward({.shape = project_shape(),
                              .d = d_.view(),
                              .d_norm = d_norm_.backward(),
@@ -130,7 +135,8 @@ Tensor FusedBlock::backward(const Tensor& y_grad) {
                              .weight = fused_weight(project_weight_, Direction::backward),
                              .o_grad = o_grad.view(),
                              .g = g.mutable_view(),
-                             .squeeze_grad = squeeze_grad.mutable_data()});
+                             .squeeze_grad = excites() ? squeeze_grad.mutable_data() : nullptr,
+                             .activation = shape_.activation});
   o_ = o_grad = {};
 
   Tensor normed_e_grad = activation(input_.e.shape());
@@ -141,9 +147,10 @@ Tensor FusedBlock::backward(const Tensor& y_grad) {
                                .d = d_.view(),
                                .d_norm = d_norm_.settled(),
                                .g = g.view(),
-                               .gate = gate_.data(),
-                               .squeeze_grad = squeeze_grad.data(),
-                               .normed_e_grad = normed_e_grad.mutable_view()});
+                               .gate = excites() ? gate_.data() : nullptr,
+                               .squeeze_grad = excites() ? squeeze_grad.data() : nullptr,
+                               .normed_e_grad = normed_e_grad.mutable_view(),
+                               .activation = shape_.activation});
   d_ = {};
   return normed_e_grad;
 }

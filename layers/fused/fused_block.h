@@ -45,6 +45,7 @@ class FusedBlock {
   Tensor backward(const Tensor& y_grad);
 
  private:
+  bool excites() const { return shape_.squeezed > 0; }
   Tensor activation(Shape shape) const;
   Tensor per_sample(int count) const;
   kernels::PointwiseShape project_shape() const;

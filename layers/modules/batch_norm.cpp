@@ -40,6 +40,7 @@ kernels::Norm NormUse::backward() {
 }
 
 kernels::FoldedWeight WeightAndBias::view() const {
+  if (!weight) return {};
   return {{weight.data(), static_cast<size_t>(weight.size())}, {bias.data(), static_cast<size_t>(bias.size())}};
 }
 

@@ -28,7 +28,7 @@ class NormUse {
 struct WeightAndBias {
   Tensor weight, bias;
 
-  kernels::FoldedWeight view() const;  // valid while the tensors live
+  kernels::FoldedWeight view() const;  // valid while the tensors live, and empty without them
 };
 
 class BatchNorm : public Module {

@@ -105,11 +105,12 @@ Tensor sqrt(const Tensor& x) { return unary("sqrt", Unary::sqrt, x); }
 Tensor abs(const Tensor& x) { return unary("abs", Unary::abs, x); }
 
 Tensor activate(Activation activation, const Tensor& x) {
+  if (activation == Activation::none) return x;
   return std::array{silu, relu, relu6}.at(static_cast<size_t>(activation))(x);
 }
 
 std::string to_string(Activation activation) {
-  return std::array{"SiLU", "ReLU", "ReLU6"}.at(static_cast<size_t>(activation));
+  return std::array{"SiLU", "ReLU", "ReLU6", "no activation"}.at(static_cast<size_t>(activation));
 }
 
 }  // namespace effnet

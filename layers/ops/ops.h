@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "effnet/kernels/formulas/activation.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tensor/tensor.h"
 
@@ -45,8 +46,7 @@ Tensor log(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor abs(const Tensor& x);
 
-// For layers that can be given any of these.
-enum class Activation : uint8_t { silu, relu, relu6 };
+// For layers that can be given any Activation.
 Tensor activate(Activation activation, const Tensor& x);
 std::string to_string(Activation activation);  // "SiLU"
 

@@ -1,6 +1,6 @@
-// EfficientNet (Tan and Le, 2019): a stem, seven stages of MBConv blocks, and a wide head.
+// EfficientNet (Tan and Le, 2019): a stem, stages of MBConv blocks, and a wide head.
 //
-// The whole family is one table (family.h) and two multipliers: `width` scales every layer's channels, and `depth`
+// A whole family is one table (family.h) and two multipliers: `width` scales every layer's channels, and `depth`
 // every stage's number of blocks. The third dimension of compound scaling, resolution, is just the size of the images.
 #pragma once
 
@@ -49,14 +49,17 @@ class EfficientNet : public Backbone {
   Tensor pooled(const Tensor& images) override { return head_->pooled(through_blocks(images)); }
   std::vector<Module*> blocks() override;
   int channels() const override { return channels_; }
-  int map_size(int image_size) const override;
+  int map_size(int image_size) const override {
+    return static_cast<int>(kernels::ceil_div<int64_t>(image_size, stride_));
+  }
 
  private:
   Tensor through_blocks(const Tensor& images);
 
   int channels_;
+  int64_t stride_ = 2;  // of the stem and all blocks together
   Child<Stem> stem_;
-  std::vector<Child<MBConv>> blocks_;
+  std::vector<Child<Module>> blocks_;
   Child<ConvHead> head_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "effnet/kernels/platform/error.h"
@@ -14,8 +15,10 @@
 namespace effnet {
 namespace {
 
-KnownBackbone family_row(std::string name, const Family& family, const Scaling& scaling, Padding padding,
-                         double epsilon) {
+// Weights from TensorFlow need its padding and its epsilon.
+KnownBackbone family_row(std::string name, const Family& family, const Scaling& scaling, bool from_tensorflow) {
+  const Padding padding = from_tensorflow ? Padding::same : Padding::symmetric;
+  const double epsilon = from_tensorflow ? 1e-3 : 1e-5;
   const auto make = [=](const Architecture& architecture) {
     return std::make_shared<EfficientNet>(
         EfficientNet::Options{.width = architecture.width.value_or(scaling.width),
@@ -78,37 +81,73 @@ std::vector<KnownBackbone> other_backbones() {
           {.name = "small_cnn", .size = 224, .make = make_fixed<SmallCnn>, .from_scratch = true}};
 }
 
+// Weights that timm has published, or with a null tag only the size at which it makes the network.
+struct Published {
+  const char* tag;
+  int size;
+  double crop_fraction = 0.875;
+  bool signed_pixels = false;
+  Interpolation interpolation = Interpolation::bicubic;
+};
+
+KnownBackbone published_row(const std::string& name, const Family& family, const Scaling& scaling,
+                            const Published& published) {
+  KnownBackbone row = family_row(name, family, scaling, name.starts_with("tf_"));
+  if (published.tag != nullptr) row.weights = fmt::format("timm/{}.{}", name, published.tag);
+  row.size = published.size;
+  row.crop_fraction = published.crop_fraction;
+  row.signed_pixels = published.signed_pixels;
+  row.interpolation = published.interpolation;
+  return row;
+}
+
+// TensorFlow's evaluation crops 32 pixels away at any size.
+double tensorflow_crop(int size) { return std::round(1000.0 * size / (size + 32)) / 1000; }
+
 std::deque<KnownBackbone> list_backbones() {
-  struct Published {
-    const char* tag;
-    int size;
-  };
-  // Trained in PyTorch, most at another size than the paper's.
-  constexpr std::array<Published, 6> kPublished{{{"ra_in1k", 224},
-                                                 {"ft_in1k", 224},
-                                                 {"ra_in1k", 256},
-                                                 {"ra2_in1k", 288},
-                                                 {"ra2_in1k", 320},
-                                                 {"sw_in12k_ft_in1k", 448}}};
   std::deque<KnownBackbone> rows;
-  for (size_t b = 0; b < kEfficientNets.size(); ++b) {
-    KnownBackbone row = family_row(fmt::format("efficientnet_b{}", b), efficientnet_family(), kEfficientNets[b],
-                                   Padding::symmetric, 1e-5);
-    row.crop_fraction = 0.875;
-    if (b < kPublished.size()) {
-      row.weights = fmt::format("timm/{}.{}", row.name, kPublished[b].tag);
-      row.size = kPublished[b].size;
+  // The members of a series are numbered from 0, and scaled as the B of their number is.
+  const auto add_series = [&](const char* prefix, const Family& family, const std::vector<Published>& members) {
+    for (size_t b = 0; b < members.size(); ++b) {
+      rows.push_back(published_row(fmt::format("{}{}", prefix, b), family, kEfficientNets.at(b), members[b]));
     }
-    rows.push_back(row);
-  }
-  // Trained in TensorFlow, whose evaluation crops 32 pixels away at any size.
-  for (size_t b = 0; b < kEfficientNets.size(); ++b) {
-    KnownBackbone row = family_row(fmt::format("tf_efficientnet_b{}", b), efficientnet_family(), kEfficientNets[b],
-                                   Padding::same, 1e-3);
-    row.crop_fraction = std::round(1000.0 * row.size / (row.size + 32)) / 1000;
-    row.weights = fmt::format("timm/{}.ns_jft_in1k", row.name);
-    rows.push_back(row);
-  }
+  };
+  const auto at_papers_sizes = [](const char* tag, size_t count, bool signed_pixels) {
+    std::vector<Published> members;
+    for (const Scaling& b : std::span(kEfficientNets).first(count))
+      members.push_back({tag, b.size, tensorflow_crop(b.size), signed_pixels});
+    return members;
+  };
+  // Those that were trained in PyTorch mostly have another size than the paper's.
+  add_series("efficientnet_b", efficientnet_family(),
+             {{"ra_in1k", 224},
+              {"ft_in1k", 224},
+              {"ra_in1k", 256},
+              {"ra2_in1k", 288},
+              {"ra2_in1k", 320},
+              {"sw_in12k_ft_in1k", 448},
+              {nullptr, 528},
+              {nullptr, 600}});
+  add_series("tf_efficientnet_b", efficientnet_family(), at_papers_sizes("ns_jft_in1k", 8, false));
+
+  add_series("efficientnet_lite", lite_family(),
+             {{"ra_in1k", 224}, {nullptr, 240}, {nullptr, 260}, {nullptr, 300}, {nullptr, 380}});
+  std::vector<Published> lite = at_papers_sizes("in1k", 5, true);
+  lite[3].interpolation = lite[4].interpolation = Interpolation::bilinear;
+  lite[4].crop_fraction = 0.92;
+  add_series("tf_efficientnet_lite", lite_family(), lite);
+
+  // V2 trains on smaller images than it is tested on, and these are the sizes of its training.
+  add_series("tf_efficientnetv2_b", v2_base_family(),
+             {{"in1k", 192, 0.875}, {"in1k", 192, 0.882}, {"in1k", 208, 0.89}, {"in1k", 240, 0.904}});
+  const auto add_v2 = [&](const std::string& name, const Family& family, int size, float dropout) {
+    rows.push_back(published_row(name, family, {.dropout = dropout}, {nullptr, size, 1}));
+    rows.push_back(published_row("tf_" + name, family, {.dropout = dropout}, {"in21k_ft_in1k", size, 1, true}));
+  };
+  add_v2("efficientnetv2_s", v2_small_family(), 300, 0.2F);
+  add_v2("efficientnetv2_m", v2_medium_family(), 384, 0.3F);
+  add_v2("efficientnetv2_l", v2_large_family(), 384, 0.4F);
+
   for (const KnownBackbone& row : other_backbones()) rows.push_back(row);
   return rows;
 }
@@ -131,7 +170,7 @@ const std::deque<KnownBackbone>& known_backbones() { return backbone_rows(); }
 void add_family(const std::string& name, const Family& family) {
   if (name.empty() || find_backbone(name) != nullptr)
     throw UsageError(fmt::format("add_family: \"{}\" is empty or already names a backbone. Choose another name", name));
-  backbone_rows().emplace_back(family_row(name, family, {}, Padding::symmetric, 1e-5)).from_scratch = true;
+  backbone_rows().emplace_back(family_row(name, family, {}, /*from_tensorflow=*/false)).from_scratch = true;
 }
 
 const KnownBackbone* find_backbone(std::string_view name) {

@@ -11,6 +11,7 @@
 
 #include "effnet/models/architecture.h"
 #include "effnet/models/backbones/family.h"
+#include "effnet/models/preprocessing.h"
 
 namespace effnet {
 
@@ -23,6 +24,7 @@ struct KnownBackbone {
   std::string weights;  // the hub name of the default weights; empty if none are published
   int size = 0;         // the input that those were trained on
   double crop_fraction = 1;
+  Interpolation interpolation = Interpolation::bicubic;
   double width = 1, depth = 1;
   float dropout = 0;  // what its authors put before the classifier
   std::function<std::shared_ptr<Backbone>(const Architecture&)> make;

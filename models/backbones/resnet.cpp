@@ -42,7 +42,7 @@ class ResidualBlock : public Module {
                                             .out = out,
                                             .stride = stride,
                                             .epsilon = options.epsilon,
-                                            .relu = false,
+                                            .activation = Activation::none,
                                             .conv_name = "0",
                                             .norm_name = "1"}));
   }
@@ -50,7 +50,7 @@ class ResidualBlock : public Module {
   Tensor forward(const Tensor& x) override {
     Tensor y = x;
     for (size_t i = 0; i + 1 < branch_.size(); ++i) y = branch_[i](y);
-    return branch_.back()->forward(y, /*skipped=*/shortcut_ ? shortcut_(x) : x);
+    return branch_.back()->forward(y, {.inner = shortcut_ ? shortcut_(x) : x});
   }
 
  private:

@@ -104,7 +104,8 @@ ModelDescription from_transformers_config(const Field& config) {
   const double width = config.number_or("width_coefficient", 2.0), depth = config.number_or("depth_coefficient", 3.1);
   architecture = {.backbone = "tf_efficientnet_b0", .width = width, .depth = depth};
   for (const KnownBackbone& known : known_backbones()) {
-    if (known.name.starts_with("tf_") && known.width == width && known.depth == depth) architecture = {known.name};
+    if (known.name.starts_with("tf_efficientnet_b") && known.width == width && known.depth == depth)
+      architecture = {known.name};
   }
   if (config.number_or("batch_norm_eps", 1e-3) != 1e-3) architecture.epsilon = config["batch_norm_eps"].number();
   architecture.head.pooling = global_pooling(config, "pooling_type", "mean");

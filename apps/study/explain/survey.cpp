@@ -96,8 +96,7 @@ class Surveyor {
     TimedLayer timed{.input_needs_grad = false};
     if (options_.job == Job::infer) timed.run = std::ref(stem);
     Traffic traffic = stem_traffic(options_.job, w.input().size(), w.output().size());
-    if (options_.job == Job::infer ? !stem.has_kernels() : !stem.joins(*network_.find_all<MBConv>().at(0)))
-      traffic.fused = 0;
+    if (options_.job == Job::train && !stem.joins(*network_.find_all<MBConv>().at(0))) traffic.fused = 0;
     add(convolution_layer("stem", stem, w), traffic, timed);
   }
 
@@ -112,8 +111,7 @@ class Surveyor {
                .input_needs_grad = false};
     }
     const Activation activation = block.options().activation;
-    Traffic traffic = block_traffic(options_.job, shape);
-    if (!block.has_kernels()) traffic.fused = 0;
+    const Traffic traffic = block_traffic(options_.job, shape);
     add({.name = name,
          .stage = name.substr(0, name.rfind('.')),
          .operation = fmt::format("MBConv{} {}{}{}", block.options().expansion, convolution_text(shape.depthwise),
@@ -136,7 +134,7 @@ class Surveyor {
       return pools_mean ? wide.pooled(x) : head.pool(wide(x));
     };
     Traffic traffic = head_traffic(options_.job, w.input().size(), w.output().size());
-    if (!pools_mean || !wide.has_kernels()) traffic.fused = 0;
+    if (!pools_mean) traffic.fused = 0;
     Layer layer = convolution_layer("head", wide, w);
     layer.operation = "conv k1, pool";
     add(layer, traffic, {.run = pooled, .input_type = fused_type_});

@@ -1,4 +1,4 @@
-// Sigmoid and SiLU, with one division and no call to exp.
+// The activations on a vector. Sigmoid and SiLU take one division and no call to exp.
 //
 //   exp(-x) = 2^n 2^f,   where n is the integer nearest to -x log2(e), and so |f| <= 1/2
 //   2^f = P(f) / P(-f),  with P(f) = f^2 + b f + a, to within 4.6e-7 of its value
@@ -9,6 +9,7 @@
 #pragma once
 
 #include "effnet/kernels/cpu/simd/vector.h"
+#include "effnet/kernels/formulas/activation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
@@ -44,6 +45,40 @@ struct Activated {
 HWY_INLINE Activated silu_with_slope(Vector x) {
   const Vector s = sigmoid_of_number(x), value = x * s;
   return {value, MulAdd(value, splat(1) - s, s)};
+}
+
+// The two shapes of formulas/activation.h.
+struct Silu {
+  HWY_INLINE Vector operator()(Vector x) const { return silu(x); }
+  HWY_INLINE Activated with_slope(Vector x) const { return silu_with_slope(x); }
+};
+
+struct Clamp {
+  Bounds bounds;
+
+  // A NaN passes.
+  HWY_INLINE Vector operator()(Vector x) const {
+    const Vector low = splat(bounds.low), high = splat(bounds.high);
+    return IfThenElse(x < low, low, IfThenElse(x > high, high, x));
+  }
+  HWY_INLINE Activated with_slope(Vector x) const {
+    return {(*this)(x), IfThenElseZero(x > splat(bounds.low), IfThenElseZero(x < splat(bounds.high), splat(1)))};
+  }
+};
+
+// Calls run(Silu or Clamp), so that a loop is compiled for each and does not choose at every vector.
+template <class Run>
+HWY_INLINE void with_activation(Activation activation, const Run& run) {
+  if (activation == Activation::silu) return run(Silu{});
+  run(Clamp{bounds_of(activation)});
+}
+
+// for_each_vector() for loops that activate: calls visit(first column, lanes, Silu or Clamp).
+template <int64_t kMultiple = kChannelMultiple, class Visit>
+HWY_INLINE void for_each_vector(Activation activation, Range columns, Visit visit) {
+  with_activation(activation, [&](auto activate) {
+    for_each_vector<kMultiple>(columns, [=](int64_t c, auto lanes) { visit(c, lanes, activate); });
+  });
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

@@ -17,8 +17,8 @@ void take_means(const PartialSums& sums, Range channels, float* means) {
 }
 
 // On one image the weights are read once and memory sets the speed, so threads share them by groups of channels.
-void excite_sample(const Excite& excite, int64_t channels, int64_t sample, const PartialSums& sums,
-                   Workspace& workspace, Callback<void(Range)> gated) {
+void excite_sample(const Excite& excite, Activation activation, int64_t channels, int64_t sample,
+                   const PartialSums& sums, Workspace& workspace, Callback<void(Range)> gated) {
   const int64_t squeezed = excite.squeezed;
   float *pooled = excite.pooled + sample * channels, *gate = excite.gate + sample * channels;
   const Split groups = Split::into({0, channels}, ceil_div<int64_t>(channels, 4 * kColumnGroup), kColumnGroup);
@@ -33,11 +33,11 @@ void excite_sample(const Excite& excite, int64_t channels, int64_t sample, const
       shares[group][s] = dot(excite.reduce.value + s * channels + some.begin, pooled + some.begin, some.size());
     }
   });
-  for_each_vector({0, squeezed}, [&](int64_t s, auto lanes) {
+  for_each_vector<1>(activation, {0, squeezed}, [&](int64_t s, auto lanes, auto activate) {
     Vector hidden = lanes.load(excite.reduce_bias.value + s);
     for (int64_t group = 0; group < groups.count(); ++group) hidden += lanes.load(shares[group] + s);
     lanes.store(hidden, excite.hidden + sample * squeezed + s);
-    lanes.store(silu(hidden), activated + s);
+    lanes.store(activate(hidden), activated + s);
   });
   workspace.for_each(groups.count(), [&](int64_t group, Workspace& /*own*/) {
     const Range some = groups[group];
@@ -71,8 +71,8 @@ void excite_backward(const ProjectBackward& pass, const SampleSums& sums, Worksp
     };
     for (int64_t c = 0; c < channels; ++c) logit_grad[n][c] = gate_logit_grad(sums_of(c), gate[n][c]);
     for (int64_t s = 0; s < squeezed; ++s) {
-      activated[n][s] = kernels::silu(hidden[n][s]);
-      hidden_grad[n][s] = silu_slope(hidden[n][s]) * dot(restore[s], logit_grad[n], channels);
+      activated[n][s] = evaluate(pass.activation, hidden[n][s]);
+      hidden_grad[n][s] = slope(pass.activation, hidden[n][s]) * dot(restore[s], logit_grad[n], channels);
     }
     std::fill_n(squeeze_grad[n], channels, 0.F);
     add_rows(reduce, {hidden_grad[n], 1}, squeezed, squeeze_grad[n], channels);

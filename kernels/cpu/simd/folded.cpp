@@ -26,16 +26,16 @@ void share_samples(int64_t samples, Workspace& workspace, Callback<void(int64_t,
 
 class Stem : public FoldedStem {
  public:
-  Stem(const Window& stem, const FoldedWeight& weights, Workspace& workspace)
-      : matrix_(weights, patch_size(stem), workspace), workspace_(workspace) {}
+  Stem(const Window& stem, const FoldedWeight& weights, Activation activation, Workspace& workspace)
+      : matrix_(weights, patch_size(stem), workspace), activation_(activation), workspace_(workspace) {}
 
   void run(const Window& w, const float* image, View y) override {
     const Output all_y = rows_of(y, w.out_channels);
     const auto gather = [&](Range rows, Output tile) { gather_patches(w, image, rows, {0, patch_size(w)}, tile); };
-    const auto activate = [&](int64_t /*chunk*/, Range rows, Range columns) {
-      for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
+    const auto finish = [&](int64_t /*chunk*/, Range rows, Range columns) {
+      for_each_vector(activation_, columns, [=](int64_t c, auto lanes, auto activate) {
         const Column out{all_y.from(rows.begin, c), lanes};
-        for (int64_t row = 0; row < rows.size(); ++row) out.set(row, silu(out[row]));
+        for (int64_t row = 0; row < rows.size(); ++row) out.set(row, activate(out[row]));
       });
     };
     multiply({.chunks = row_chunks(w.output().rows()),
@@ -43,12 +43,13 @@ class Stem : public FoldedStem {
               .b = matrix_.packed(),
               .c = all_y,
               .addend = matrix_.bias(),
-              .epilogue = activate},
+              .epilogue = finish},
              workspace_);
   }
 
  private:
   FoldedMatrix matrix_;
+  Activation activation_;
   Workspace& workspace_;
 };
 
@@ -61,7 +62,7 @@ class ExpandedLines {
     tile_ = scratch.tile(batch_rows_, task.channels.size());
   }
 
-  void read(const RingLine& line) {
+  void read(const RingLine& line, Activation activation) {
     if (line.rows.end > held_.end) {
       held_ = {line.rows.begin, std::min(line.rows.begin + batch_rows_, end_)};
       multiply({.rows = held_.size(),
@@ -73,10 +74,10 @@ class ExpandedLines {
                nothing_);
     }
     const Input expanded = tile_.from(line.rows.begin - held_.begin);
-    for_each_vector<kChannelMultiple>(line.channels, [=](int64_t c, auto lanes) {
+    for_each_vector(activation, line.channels, [=](int64_t c, auto lanes, auto activate) {
       const Column e{expanded.from(0, c - line.channels.begin), lanes};
       const Column a = line.column(c);
-      for (int64_t j = 0; j < line.rows.size(); ++j) a.set(j, silu(e[j]));
+      for (int64_t j = 0; j < line.rows.size(); ++j) a.set(j, activate(e[j]));
     });
   }
 
@@ -148,7 +149,9 @@ class Block : public FoldedBlock {
 
     // (D gate) weight = D (gate weight), so the gate goes into whichever of the two is smaller.
     const Packed& weight = project_.packed();
-    float* gated_weight = pixels > weight.columns ? scratch.take(Packed::size(wide, weight.columns)) : nullptr;
+    const bool excites = shape.squeezed > 0;
+    float* gated_weight =
+        excites && pixels > weight.columns ? scratch.take(Packed::size(wide, weight.columns)) : nullptr;
     float* gate = scratch.take(wide);
     const auto apply_gate = [&](Range channels) {
       if (gated_weight != nullptr) return scale_rows(weight, channels, gate, gated_weight);
@@ -164,7 +167,7 @@ class Block : public FoldedBlock {
                         .pooled = scratch.take(wide),
                         .hidden = scratch.take(shape.squeezed),
                         .gate = gate};
-    excite_sample(excite, wide, 0, {line_sums, lines, pixels}, workspace, apply_gate);
+    if (excites) excite_sample(excite, shape.activation, wide, 0, {line_sums, lines, pixels}, workspace, apply_gate);
 
     const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns) {
       for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
@@ -187,23 +190,27 @@ class Block : public FoldedBlock {
       float* sums = line_sums[stencil.rows.begin / w.out_width];
       const float* biases = depthwise_bias_.data();
       const Output line = all_d.from(stencil.rows.begin);
-      convolve_line(stencil, [=](int64_t c, auto lanes, auto convolved) {
-        const Vector bias = lanes.load(biases + c);
-        const Column d{line.from(0, c), lanes};
-        Vector sum = zero();
-        convolved.for_each([&](int64_t j, Vector raw) {
-          const Vector value = silu(raw + bias);
-          d.set(j, value);
-          sum += value;
+      with_activation(shape.activation, [&](auto activate) {
+        convolve_line(stencil, [=](int64_t c, auto lanes, auto convolved) {
+          const Vector bias = lanes.load(biases + c);
+          const Column d{line.from(0, c), lanes};
+          Vector sum = zero();
+          convolved.for_each([&](int64_t j, Vector raw) {
+            const Vector value = activate(raw + bias);
+            d.set(j, value);
+            sum += value;
+          });
+          store(sum, sums + c);
         });
-        store(sum, sums + c);
       });
     };
     const DepthwiseTasks tasks = tasks_of_one_image(w, workspace.threads());
     workspace.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
       Scratch scratch(own);
       ExpandedLines expanded(expand_, x, w, tasks[index], scratch);
-      const auto read = [&](const RingLine& line) { shape.expands ? expanded.read(line) : read_line(x, line); };
+      const auto read = [&](const RingLine& line) {
+        shape.expands ? expanded.read(line, shape.activation) : read_line(x, line);
+      };
       slide_forward({w, filter_.data(), read, write}, tasks[index], own);
     });
   }
@@ -217,8 +224,8 @@ class Block : public FoldedBlock {
 
 class Head : public FoldedHead {
  public:
-  Head(const PointwiseShape& head, const FoldedWeight& weights, Workspace& workspace)
-      : matrix_(weights, head.narrow, workspace), workspace_(workspace) {}
+  Head(const PointwiseShape& head, const FoldedWeight& weights, Activation activation, Workspace& workspace)
+      : matrix_(weights, head.narrow, workspace), activation_(activation), workspace_(workspace) {}
 
   void run(const PointwiseShape& shape, ConstView x, float* pooled) override {
     const Split groups{{0, shape.wide}, kColumnGroup};
@@ -235,10 +242,10 @@ class Head : public FoldedHead {
                 .c = tile,
                 .addend = matrix_.bias().from(0, columns.begin)},
                ahead);
-      for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
+      for_each_vector(activation_, columns, [=](int64_t c, auto lanes, auto activate) {
         const Column e{tile.from(0, c - columns.begin), lanes};
         Vector sum = zero();
-        for (int64_t row = 0; row < shape.pixels; ++row) sum += silu(e[row]);
+        for (int64_t row = 0; row < shape.pixels; ++row) sum += activate(e[row]);
         lanes.store(sum / splat(shape.pixels), pooled + sample * shape.wide + c);
       });
     });
@@ -246,21 +253,23 @@ class Head : public FoldedHead {
 
  private:
   FoldedMatrix matrix_;
+  Activation activation_;
   Workspace& workspace_;
 };
 
 }  // namespace
 
-std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& stem, const FoldedWeight& weights) {
-  return std::make_unique<Stem>(stem, weights, workspace_);
+std::unique_ptr<FoldedStem> Folded::pack_stem(const Window& stem, const FoldedWeight& weights, Activation activation) {
+  return std::make_unique<Stem>(stem, weights, activation, workspace_);
 }
 
 std::unique_ptr<FoldedBlock> Folded::pack_block(const BlockShape& block, const FoldedBlockWeights& weights) {
   return std::make_unique<Block>(block, weights, workspace_);
 }
 
-std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& head, const FoldedWeight& weights) {
-  return std::make_unique<Head>(head, weights, workspace_);
+std::unique_ptr<FoldedHead> Folded::pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                              Activation activation) {
+  return std::make_unique<Head>(head, weights, activation, workspace_);
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

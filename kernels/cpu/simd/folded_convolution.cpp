@@ -1,4 +1,4 @@
-// A full convolution for inference. The skip and the ReLU meet each piece of the result while it is in cache.
+// A full convolution for inference. The skips and the activation meet each piece of the result while it is in cache.
 #include "effnet/kernels/cpu/simd/activation.h"
 #include "effnet/kernels/cpu/simd/folded_matrix.h"
 #include "effnet/kernels/cpu/simd/kernels.h"
@@ -16,21 +16,25 @@ class DirectConvolution : public FoldedConvolution {
 
   void run(const Call& call) override {
     const Window& w = call.window;
-    const Output y{call.y, w.out_channels};
-    const Input skip{call.skip, w.out_channels}, bias = matrix_.bias();
-    const auto gather = [&](Range rows, Output tile) { gather_patches(w, call.x, rows, {0, patch_size(w)}, tile); };
+    const Output y = rows_of(call.y, w.out_channels);
+    const Input outer_skip = rows_of(call.outer_skip, w.out_channels), bias = matrix_.bias();
+    const auto gather = [&](Range rows, Output tile) {
+      gather_patches(w, call.x.as<float>(), rows, {0, patch_size(w)}, tile);
+    };
     const auto finish = [&](int64_t /*chunk*/, Range rows, Range columns) {
-      for_each_place(rows, columns, [=, rectify = call.relu](int64_t row, int64_t c, auto lanes) {
-        const Vector sum = lanes.load(y[row] + c) + lanes.load(bias.data + c);
-        lanes.store(rectify ? relu(sum) : sum, y[row] + c);
+      with_activation(call.activation, [&](auto activate) {
+        for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
+          const Vector value = activate(lanes.load(y[row] + c) + lanes.load(bias.data + c));
+          lanes.store(outer_skip ? value + lanes.load(outer_skip[row] + c) : value, y[row] + c);
+        });
       });
     };
-    // The skip is the product's addend, because the product asks for that from memory ahead of time.
+    // The inner skip is the product's addend, because the product asks for that from memory ahead of time.
     TallProduct product{.chunks = row_chunks(w.output().rows(), is_pointwise(w) ? w.out_channels : 0),
-                        .a = {call.x, w.channels, 1},
+                        .a = {call.x.as<float>(), w.channels, 1},
                         .b = matrix_.packed(),
                         .c = y,
-                        .addend = skip,
+                        .addend = rows_of(call.inner_skip, w.out_channels),
                         .epilogue = finish};
     if (!is_pointwise(w)) product.prologue = gather;
     multiply(product, workspace_);
@@ -50,7 +54,9 @@ class WinogradConvolution : public FoldedConvolution {
         workspace_(workspace) {}
 
   void run(const Call& call) override {
-    winograd::convolve({call.window, call.x, weights_, call.y, bias_.data(), call.skip, call.relu}, workspace_);
+    winograd::convolve({call.window, call.x.as<float>(), weights_, call.y.as<float>(), bias_.data(),
+                        call.inner_skip.as<float>(), call.outer_skip.as<float>(), call.activation},
+                       workspace_);
   }
 
  private:

@@ -10,12 +10,12 @@ HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-void activate_line(const Norm& norm, Input all_e, const RingLine& line) {
-  for_each_vector<kChannelMultiple>(line.channels, [=](int64_t c, auto lanes) {
+void activate_line(const Norm& norm, Activation activation, Input all_e, const RingLine& line) {
+  for_each_vector(activation, line.channels, [=](int64_t c, auto lanes, auto activate) {
     const Normalise z(norm, c, lanes);
     const Stream e = line.stream(all_e, c, lanes);
     const Column a = line.column(c);
-    for (int64_t j = 0; j < line.rows.size(); ++j) a.set(j, silu(z(e[j])));
+    for (int64_t j = 0; j < line.rows.size(); ++j) a.set(j, activate(z(e[j])));
   });
 }
 
@@ -36,24 +36,29 @@ void write_d(const Stencil& stencil, Output all_d, const Statistics& statistics,
 void form_d_grad(const DepthwiseBackward& pass, const RingLine& line) {
   const int64_t channels = pass.window.channels;
   const Input all_g = rows_of(pass.g, channels), all_d = rows_of(pass.d, channels);
-  const float *gates = pass.gate + line.sample * channels, *squeeze_grads = pass.squeeze_grad + line.sample * channels;
-  for_each_vector<kChannelMultiple>(line.channels, [=, norm = pass.d_norm](int64_t c, auto lanes) {
-    const Normalise z(norm, c, lanes);
+  const Input gates{pass.gate, channels}, squeeze_grads{pass.squeeze_grad, channels};
+  for_each_vector(pass.activation, line.channels, [=, norm = pass.d_norm](int64_t c, auto lanes, auto activate) {
     const RawGradient raw(norm, c, lanes);
-    const Vector gate = raw.scale * lanes.load(gates + c);
-    const Vector squeeze_grad = raw.scale * lanes.load(squeeze_grads + c);
     const Stream g = line.stream(all_g, c, lanes), d = line.stream(all_d, c, lanes);
     const Column d_grad = line.column(c);
+    if (!gates) {
+      for (int64_t j = 0; j < line.rows.size(); ++j) d_grad.set(j, raw(g[j], d[j]));
+      return;
+    }
+    const Normalise z(norm, c, lanes);
+    const Vector gate = raw.scale * lanes.load(gates[line.sample] + c);
+    const Vector squeeze_grad = raw.scale * lanes.load(squeeze_grads[line.sample] + c);
     for (int64_t j = 0; j < line.rows.size(); ++j) {
       const Vector value = d[j], direct = MulAdd(gate, g[j], MulAdd(raw.via_variance, value, raw.via_mean));
-      d_grad.set(j, MulAdd(squeeze_grad, silu_with_slope(z(value)).slope, direct));
+      d_grad.set(j, MulAdd(squeeze_grad, activate.with_slope(z(value)).slope, direct));
     }
   });
 }
 
 // A pixel's register holds dA, and then A for the weight's gradient.
-void write_normed_e_grad(const Stencil& stencil, const DepthwiseBackward& pass, const GradientStatistics& statistics,
-                         int64_t chunk) {
+template <class Activate>
+void write_normed_e_grad(const Stencil& stencil, const DepthwiseBackward& pass, Activate activate,
+                         const GradientStatistics& statistics, int64_t chunk) {
   const Input all_e = rows_of(pass.e, pass.window.channels);
   const Output all_normed_e_grad = rows_of(pass.normed_e_grad, pass.window.channels);
   convolve_line_backward(stencil, [=, line = Line(stencil), norm = pass.e_norm](int64_t c, auto lanes, auto convolved) {
@@ -64,7 +69,7 @@ void write_normed_e_grad(const Stencil& stencil, const DepthwiseBackward& pass, 
     ProductSums sums;
     convolved.for_each([&](int64_t j, Vector a_grad) {
       const Vector value = e[j];
-      const Activated a = silu_with_slope(z(value));
+      const Activated a = activate.with_slope(z(value));
       const Vector g = a_grad * a.slope;
       normed_e_grad.set(j, g);
       sums.add(g, value - mean);
@@ -88,7 +93,7 @@ void Fused::depthwise_forward(const DepthwiseForward& pass) {
   workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
     const DepthwiseTask task = tasks[index];
     const auto read = [&](const RingLine& line) {
-      pass.e_norm ? activate_line(pass.e_norm, e, line) : read_line(e, line);
+      pass.e_norm ? activate_line(pass.e_norm, pass.activation, e, line) : read_line(e, line);
     };
     const auto write = [&](const Stencil& stencil) {
       if (stencil.rows.begin > task.lines.begin * w.out_width) return write_d(stencil, d, statistics, task.chunk);
@@ -113,8 +118,10 @@ void Fused::depthwise_backward(const DepthwiseBackward& pass) {
     const DepthwiseTask task = tasks[index];
     const auto read = [&](const RingLine& line) { form_d_grad(pass, line); };
     const auto write = [&](const Stencil& stencil) {
-      if (pass.e_norm) return write_normed_e_grad(stencil, pass, statistics, task.chunk);
-      write_line_backward(stencil, rows_of(pass.e, w.channels), rows_of(pass.normed_e_grad, w.channels));
+      if (!pass.e_norm)
+        return write_line_backward(stencil, rows_of(pass.e, w.channels), rows_of(pass.normed_e_grad, w.channels));
+      with_activation(pass.activation,
+                      [&](auto activate) { write_normed_e_grad(stencil, pass, activate, statistics, task.chunk); });
     };
     slide_backward({w, filter, read, write}, pass.weight.grad != nullptr ? &weight_sums : nullptr, task, own);
   });

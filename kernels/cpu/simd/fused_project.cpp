@@ -1,4 +1,4 @@
-// The projection in training, and the block's output after it.
+// The projection in training.
 //
 //   forward    A = SiLU(z(D)) gate, a strip at a time; O = A weight^T, with its statistics        reads D
 //   backward   dA = dO weight lands in a tile. One sweep turns it into G and the five sums of     reads D, writes G
@@ -20,13 +20,13 @@ void through_activation(const ProjectBackward& pass, const SampleStrip& strip, R
                         const SampleSums& sums) {
   const int64_t wide = pass.shape.wide, slot = SampleSums::slot(strip.chunk, strip.sample);
   const Norm norm = pass.d_norm;
-  const float* gates = pass.excite.gate + strip.sample * wide;
+  const float* gates = Input{pass.excite.gate, wide}.from(strip.sample).data;
   const Input all_d = rows_of(pass.d, wide);
   const Output all_g = rows_of(pass.g, wide);
-  for_each_vector<kChannelMultiple>(columns, [=](int64_t c, auto lanes) {
+  for_each_vector(pass.activation, columns, [=](int64_t c, auto lanes, auto activate) {
     const Normalise z(norm, c, lanes);
     const Vector mean = lanes.load(norm.mean() + c);
-    const Vector gate = lanes.load(gates + c);
+    const Vector gate = gates != nullptr ? lanes.load(gates + c) : splat(1);
     const Stream d(all_d, strip.rows, c, lanes, columns.size() == wide);
     const Stream g(all_g, strip.rows, c, lanes, columns.size() == wide);
     const Column a{tile.from(0, c - columns.begin)};
@@ -34,7 +34,7 @@ void through_activation(const ProjectBackward& pass, const SampleStrip& strip, R
     ProductSums direct, through_gate;
     for (int64_t row = 0; row < strip.rows.size(); ++row) {
       const Vector value = d[row];
-      const Activated activated = silu_with_slope(z(value));
+      const Activated activated = activate.with_slope(z(value));
       const Vector a_grad = a[row], centred = value - mean, z_grad = a_grad * activated.slope;
       gate_grad = MulAdd(a_grad, activated.value, gate_grad);
       direct.add(z_grad, centred);
@@ -56,20 +56,22 @@ void Fused::project_forward(const ProjectForward& pass) {
   const int64_t narrow = pass.shape.narrow, wide = pass.shape.wide;
   const Input all_d = rows_of(pass.d, wide);
   constexpr uintptr_t kBytesAhead = 4096;
-  const auto activate = [&](Range strip, Output tile) {
+  const auto form_a = [&](Range strip, Output tile) {
     for_each_sample(strip, pass.shape.pixels, [&](int64_t sample, Range rows) {
-      const float* gates = pass.excite.gate + sample * wide;
-      for_each_place<kChannelMultiple>(rows, {0, wide}, [=, norm = pass.d_norm](int64_t row, int64_t c, auto lanes) {
-        const float* d = all_d[row] + c;
-        prefetch(reinterpret_cast<uintptr_t>(d) + kBytesAhead);
-        const Vector a = silu(Normalise(norm, c, lanes)(lanes.load(d))) * lanes.load(gates + c);
-        store(a, tile[row - strip.begin] + c);
+      const float* gates = Input{pass.excite.gate, wide}.from(sample).data;
+      with_activation(pass.activation, [&](auto activate) {
+        for_each_place<kChannelMultiple>(rows, {0, wide}, [=, norm = pass.d_norm](int64_t row, int64_t c, auto lanes) {
+          const float* d = all_d[row] + c;
+          prefetch(reinterpret_cast<uintptr_t>(d) + kBytesAhead);
+          const Vector a = activate(Normalise(norm, c, lanes)(lanes.load(d)));
+          store(gates != nullptr ? a * lanes.load(gates + c) : a, tile[row - strip.begin] + c);
+        });
       });
     });
   };
   Scratch scratch(workspace_);
   multiply_and_settle({.chunks = row_chunks(pass.shape.rows()),
-                       .prologue = activate,
+                       .prologue = form_a,
                        .b = pack_weight(pass.weight.value, wide, narrow, scratch, workspace_),
                        .c = rows_of(pass.o, narrow)},
                       pass.o_norm, workspace_);
@@ -98,17 +100,8 @@ void Fused::project_backward(const ProjectBackward& pass) {
     });
   };
   multiply({.plan = plan, .narrow = o_grad, .wide_prologue = form_a, .grad = pass.weight.grad}, workspace_);
-  excite_backward(pass, sums, workspace_);
-}
-
-void Fused::output_forward(const OutputForward& pass) {
-  apply_norm({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.x.as<float>(), pass.y.as<float>(),
-             workspace_);
-}
-
-void Fused::output_backward(const OutputBackward& pass) {
-  norm_backward({pass.extent, pass.o_norm, pass.o.as<float>(), pass.keep}, pass.y_grad.as<float>(),
-                pass.o_grad.as<float>(), workspace_);
+  if (pass.excite.squeezed > 0) return excite_backward(pass, sums, workspace_);
+  settle_gradient(pass.d_norm, shape.rows(), {sums.of_kind(kG), sums.of_kind(kGCentred), sums.slots()}, workspace_);
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

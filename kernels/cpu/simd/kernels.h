@@ -21,9 +21,6 @@ class Plain : public reference::Plain {
   void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override;
   void rearrange(const Walk& walk, const float* x, float* y) override;
   void reduce(const Reduce& args) override;
-  void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
-  void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
-                           float* x_grad) override;
   void augment(const Augment& args) override;
   void update(const Update& args) override;
 
@@ -34,9 +31,12 @@ class Plain : public reference::Plain {
   void depthwise(const Convolve& args) override;
   void depthwise_backward(const ConvolveBackward& args) override;
 
-  // plain_norm_relu.cpp
-  void norm_relu(const NormRelu& args) override;
-  void norm_relu_backward(const NormReluBackward& args) override;
+  // plain_norm.cpp
+  void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
+  void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
+                           float* x_grad) override;
+  void norm_activate(const NormActivate& args) override;
+  void norm_activate_backward(const NormActivateBackward& args) override;
 
   // folded_convolution.cpp
   std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
@@ -80,6 +80,8 @@ class Fused : public Accepting<FusedKernels> {
   // fused_project.cpp
   void project_forward(const ProjectForward& pass) override;
   void project_backward(const ProjectBackward& pass) override;
+
+  // plain_norm.cpp
   void output_forward(const OutputForward& pass) override;
   void output_backward(const OutputBackward& pass) override;
 
@@ -96,9 +98,11 @@ class Folded : public Accepting<FoldedKernels> {
  public:
   explicit Folded(Workspace& workspace) : workspace_(workspace) {}
 
-  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
+                                        Activation activation) override;
   std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) override;
-  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                        Activation activation) override;
 
  private:
   Workspace& workspace_;

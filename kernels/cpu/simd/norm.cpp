@@ -27,59 +27,15 @@ void for_each_strip(Extent extent, Workspace& workspace, Callback<void(const Sam
   });
 }
 
-void settle_norm(const NormPass& pass, Workspace& workspace) {
-  const Input x{pass.x, pass.extent.channels};
+void settle_norm(Extent extent, const Norm& norm, Input x, Workspace& workspace) {
   Scratch scratch(workspace);
-  const Statistics statistics(pass.norm.channels, stream_chunks(pass.extent).count(), scratch);
-  if (pass.norm.use_batch) {
-    for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
+  const Statistics statistics(norm.channels, stream_chunks(extent).count(), scratch);
+  if (norm.use_batch) {
+    for_each_strip(extent, workspace, [&](const SampleStrip& strip) {
       statistics.add(strip.chunk, x, strip.rows, {0, x.stride});
     });
   }
-  statistics.settle(pass.norm, workspace);
-}
-
-void apply_norm(const NormPass& pass, const float* skip, float* y, Workspace& workspace) {
-  const int64_t channels = pass.extent.channels;
-
-  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
-    const Vector keep = splat(pass.keep != nullptr ? pass.keep[strip.sample] : 1);
-    for_each_place(strip.rows, {0, channels}, [=, norm = pass.norm, x = pass.x](int64_t row, int64_t c, auto lanes) {
-      const int64_t at = row * channels + c;
-      const Vector z = Normalise(norm, c, lanes)(lanes.load(x + at));
-      lanes.store(MulAdd(keep, z, skip != nullptr ? lanes.load(skip + at) : zero()), y + at);
-    });
-  });
-}
-
-void norm_backward(const NormPass& pass, const float* y_grad, float* x_grad, Workspace& workspace) {
-  const int64_t channels = pass.extent.channels;
-  const Input all_x{pass.x, channels}, all_dy{y_grad, channels};
-  const auto keep_of = [&](const SampleStrip& strip) { return pass.keep != nullptr ? pass.keep[strip.sample] : 1; };
-
-  Scratch scratch(workspace);
-  const GradientStatistics statistics(pass.norm.channels, stream_chunks(pass.extent).count(), scratch);
-  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
-    const Vector keep = splat(keep_of(strip));
-    const int64_t count = strip.rows.size();
-    for_each_vector({0, channels}, [=, means = pass.norm.mean()](int64_t c, auto lanes) {
-      const Vector mean = lanes.load(means + c);
-      const Stream x(all_x, strip.rows, c, lanes, /*whole_rows=*/true),
-          dy(all_dy, strip.rows, c, lanes, /*whole_rows=*/true);
-      const auto take = [&](int64_t row, ProductSums& sums) { sums.add(keep * dy[row], x[row] - mean); };
-      statistics.add(strip.chunk, c, sum_over_rows(count, take));
-    });
-  });
-  statistics.settle(pass.norm, pass.extent.rows(), workspace);
-  if (x_grad == nullptr) return;
-
-  for_each_strip(pass.extent, workspace, [&](const SampleStrip& strip) {
-    const Vector keep = splat(keep_of(strip));
-    for_each_place(strip.rows, {0, channels}, [=, norm = pass.norm, x = pass.x](int64_t row, int64_t c, auto lanes) {
-      const int64_t at = row * channels + c;
-      lanes.store(RawGradient(norm, c, lanes)(keep * lanes.load(y_grad + at), lanes.load(x + at)), x_grad + at);
-    });
-  });
+  statistics.settle(norm, workspace);
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE

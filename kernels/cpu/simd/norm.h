@@ -43,20 +43,8 @@ Split stream_chunks(Extent extent);
 // Visits all rows of a tensor on all threads.
 void for_each_strip(Extent extent, Workspace& workspace, Callback<void(const SampleStrip&)> visit);
 
-// A batch norm between tensors, with stochastic depth's factor for each sample. `keep` is null for 1.
-struct NormPass {
-  Extent extent;
-  Norm norm;
-  const float* x;
-  const float* keep = nullptr;
-};
-
-// Settles the norm. Reads x.
-void settle_norm(const NormPass& pass, Workspace& workspace);
-// y = keep z(x) + skip, where skip may be null.
-void apply_norm(const NormPass& pass, const float* skip, float* y, Workspace& workspace);
-// Settles the norm for g = keep y_grad, then writes x_grad unless it is null. Reads x and y_grad twice.
-void norm_backward(const NormPass& pass, const float* y_grad, float* x_grad, Workspace& workspace);
+// Settles the norm. Reads x, if the statistics are the batch's.
+void settle_norm(Extent extent, const Norm& norm, Input x, Workspace& workspace);
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

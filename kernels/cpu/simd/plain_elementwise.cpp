@@ -230,15 +230,6 @@ void Plain::reduce(const Reduce& args) {
   args.op == Reduction::sum ? reduce_all<Binary::add>(args, workspace_) : reduce_all<Binary::max>(args, workspace_);
 }
 
-void Plain::batch_norm(Extent extent, const Norm& norm, const float* x, float* y) {
-  settle_norm({extent, norm, x}, workspace_);
-  apply_norm({extent, norm, x}, nullptr, y, workspace_);
-}
-
-void Plain::batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad, float* x_grad) {
-  norm_backward({extent, norm, x}, y_grad, x_grad, workspace_);
-}
-
 void Plain::update(const Update& args) {
   begin_update(args.rule, *args.state, sum_of_squares(args.gradients, args.count, workspace_));
   if (is_refused(*args.state)) return;

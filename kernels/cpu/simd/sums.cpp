@@ -39,12 +39,11 @@ void Statistics::settle(const Norm& norm, Workspace& workspace) const {
   });
 }
 
-void GradientStatistics::settle(const Norm& norm, int64_t rows, Workspace& workspace) const {
+void settle_gradient(const Norm& norm, int64_t count, const GradientParts& parts, Workspace& workspace) {
   workspace.for_each_range(norm.channels, kChannelsPerTask, [&](Range channels) {
-    const ColumnTotals sum(sums_.of_kind(0), sums_.slots(), channels),
-        centred_sum(sums_.of_kind(1), sums_.slots(), channels);
+    const ColumnTotals sum(parts.sums, parts.rows, channels), centred_sum(parts.centred_sums, parts.rows, channels);
     for (int64_t c = channels.begin; c < channels.end; ++c) {
-      settle_backward(norm, c, {static_cast<double>(rows), sum[c], centred_sum[c]});
+      settle_backward(norm, c, {static_cast<double>(count), sum[c], centred_sum[c]});
     }
   });
 }

@@ -104,7 +104,16 @@ class Statistics {
   Sums sums_;
 };
 
-// What settles a norm backward: the sums of g and of g (x - mean).
+// What settles a norm backward: the sums of g and of g (x - mean), with a row for each part of the tensor.
+struct GradientParts {
+  Input sums, centred_sums;
+  int64_t rows;
+};
+
+// `count` is the number of values in a channel.
+void settle_gradient(const Norm& norm, int64_t count, const GradientParts& parts, Workspace& workspace);
+
+// The same, where the parts are chunks.
 class GradientStatistics {
  public:
   GradientStatistics(int64_t channels, int64_t chunks, Scratch& scratch) : sums_(chunks, 2, channels, scratch) {}
@@ -113,7 +122,9 @@ class GradientStatistics {
     sums_.add(chunk, 0, channel, strip.sum);
     sums_.add(chunk, 1, channel, strip.products);
   }
-  void settle(const Norm& norm, int64_t rows, Workspace& workspace) const;
+  void settle(const Norm& norm, int64_t rows, Workspace& workspace) const {
+    settle_gradient(norm, rows, {sums_.of_kind(0), sums_.of_kind(1), sums_.slots()}, workspace);
+  }
 
  private:
   Sums sums_;

@@ -161,16 +161,17 @@ void transform_tile(const Window& w, int64_t tile, const float* from, const Plac
 void finish_output_tile(const Convolution& given, int64_t tile, const Places& products, int64_t row) {
   const Convolution args = given;
   const TilePixels<kOut> pixels(args.window, tile);
-  for (int64_t c = 0; c < products.columns; c += kLanes) {
+  for_each_vector<kLine>(args.activation, {0, products.columns}, [&](int64_t c, auto /*lanes*/, auto activate) {
     const Column in{products.of(row, c)};
     const Vector bias = args.bias != nullptr ? load(args.bias + c) : zero();
     const auto write = [&](int i, Vector value) {
       if (pixels.offset[i] < 0) return;
-      value += args.skip != nullptr ? bias + load(args.skip + pixels.offset[i] + c) : bias;
-      store(args.relu ? relu(value) : value, args.y + pixels.offset[i] + c);
+      const int64_t at = pixels.offset[i] + c;
+      value = activate(value + (args.inner_skip != nullptr ? bias + load(args.inner_skip + at) : bias));
+      store(args.outer_skip != nullptr ? value + load(args.outer_skip + at) : value, args.y + at);
     };
     transform<kATransposed>([=](int place) { return in[place]; }, write);
-  }
+  });
 }
 
 constexpr int64_t kTilesPerTask = 4;

@@ -34,14 +34,14 @@ struct Weights {
 // Of the weight of a convolution, into Weights::size() floats.
 Weights transform_weights(const Window& window, const float* weight, float* memory, Workspace& workspace);
 
-// y = convolution + bias + skip, through a ReLU if asked. Bias and skip may be null.
+// y = activation(convolution + bias + inner_skip) + outer_skip. The bias and the skips may be null.
 struct Convolution {
   Window window;
   const float* x;
   Weights weights;
   float* y;
-  const float *bias = nullptr, *skip = nullptr;
-  bool relu = false;
+  const float *bias = nullptr, *inner_skip = nullptr, *outer_skip = nullptr;
+  Activation activation = Activation::none;
 };
 
 void convolve(const Convolution& args, Workspace& workspace);

@@ -226,16 +226,20 @@ class CudaFoldedKernels final : public FoldedKernels {
   DType activation_type() const override { return DType::f16; }
 
   bool accepts_stem(const Window& stem) const override { return fits_stem(stem); }
-  bool accepts_block(const BlockShape& block) const override { return planner_.plan(block).has_value(); }
+  bool accepts_block(const BlockShape& block) const override {
+    return block.squeezed > 0 && block.activation == Activation::silu && planner_.plan(block).has_value();
+  }
   bool accepts_head(const PointwiseShape& head) const override { return fits_head(head); }
 
-  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights) override {
+  std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
+                                        Activation /*activation*/) override {
     return std::make_unique<PackedStem>(gpu_, stem, weights);
   }
   std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) override {
     return std::make_unique<PackedBlock>(gpu_, planner_, block, weights);
   }
-  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights) override {
+  std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
+                                        Activation /*activation*/) override {
     return std::make_unique<PackedHead>(gpu_, head, weights);
   }
 

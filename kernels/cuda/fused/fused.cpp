@@ -53,7 +53,8 @@ class Kernels final : public FusedKernels {
   bool accepts_block(const BlockShape& block) const override {
     const Window& w = block.depthwise;
     const bool has_filter = (w.kernel_width == 3 || w.kernel_width == 5) && (w.stride == 1 || w.stride == 2);
-    if (!has_filter || w.out_channels != w.channels || !is_addressable(w)) return false;
+    if (!has_filter || block.activation != Activation::silu || w.out_channels != w.channels || !is_addressable(w))
+      return false;
     const PointwiseShape expand{w.batch, w.input().pixels, block.in_channels, w.channels};
     const PointwiseShape project{w.batch, w.output().pixels, block.out_channels, w.channels};
     return (!block.expands || accepts_head(expand)) && is_addressable(project) &&

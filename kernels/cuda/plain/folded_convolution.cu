@@ -1,4 +1,5 @@
-// A full convolution for inference: the plain one with folded weights, then one pass for the bias, skip and ReLU.
+// A full convolution for inference: the plain one with folded weights, then one pass for the bias, skips and
+// activation.
 #include "effnet/kernels/cuda/plain/each.cuh"
 #include "effnet/kernels/cuda/plain/plain.h"
 
@@ -11,14 +12,11 @@ __global__ void __launch_bounds__(kThreads) finish_convolution(FoldedConvolution
   const int64_t index = kWidth * begin_each();
   if (index >= call.window.output().size()) return;
   const auto bias = load<kWidth>(all_biases + index % call.window.out_channels);
-  const auto skip = call.skip != nullptr ? load<kWidth>(call.skip + index) : Packet<float, kWidth>{};
-  auto values = load<kWidth>(call.y + index);
+  const auto inner = load_or_zero<kWidth>(call.inner_skip, index), outer = load_or_zero<kWidth>(call.outer_skip, index);
+  auto values = load<kWidth>(call.y.as<float>() + index);
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) {
-    values[i] += bias[i] + skip[i];
-    if (call.relu) values[i] = larger(values[i], 0);
-  }
-  store(call.y + index, values);
+  for (int i = 0; i < kWidth; ++i) values[i] = evaluate(call.activation, values[i] + bias[i] + inner[i]) + outer[i];
+  store(call.y.as<float>() + index, values);
 }
 
 class KeptConvolution final : public FoldedConvolution {
@@ -27,7 +25,7 @@ class KeptConvolution final : public FoldedConvolution {
       : shelf_(gpu), kernels_(kernels), weight_(keep(weights.weight)), bias_(keep(weights.bias)) {}
 
   void run(const Call& call) override {
-    kernels_.convolve({call.window, call.x, weight_, call.y, Arithmetic::fast});
+    kernels_.convolve({call.window, call.x.as<float>(), weight_, call.y.as<float>(), Arithmetic::fast});
     const int width = call.window.out_channels % 4 == 0 ? 4 : 1;
     launch_each(shelf_.gpu(), width == 4 ? finish_convolution<4> : finish_convolution<1>,
                 call.window.output().size() / width, call, bias_);

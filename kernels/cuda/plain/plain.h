@@ -28,8 +28,8 @@ class CudaPlainKernels final : public PlainKernels {
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
-  void norm_relu(const NormRelu& args) override;
-  void norm_relu_backward(const NormReluBackward& args) override;
+  void norm_activate(const NormActivate& args) override;
+  void norm_activate_backward(const NormActivateBackward& args) override;
 
   // folded_convolution.cu
   std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;

@@ -96,12 +96,15 @@ struct MomentsJob {
 // With fmaf, so that the forward and the backward pass agree on its sign.
 EFFNET_DEVICE float normalised(float x, float scale, float shift) { return fmaf(scale, x, shift); }
 
-// With kRelu the gradient counts only where the ReLU was open, and is then also the skip's.
-template <bool kRelu>
+EFFNET_DEVICE float keep_of(const float* keep, Extent extent, int64_t row) {
+  return keep != nullptr ? keep[row / extent.pixels] : 1;
+}
+
+// The gradient of the activation's argument is also the inner skip's.
 struct GradientMomentsJob {
   using Total = Sums<2>;
   static constexpr int kRun = 32;
-  NormReluBackward args;
+  NormActivateBackward args;
 
   EFFNET_DEVICE Total partial(int64_t channel, Rows rows) const {
     const Norm& norm = args.norm;
@@ -110,10 +113,10 @@ struct GradientMomentsJob {
 #pragma unroll 4
     for (int64_t row = rows.first; row < rows.end; row += rows.step) {
       const int64_t at = row * norm.channels + channel;
-      const float x = args.x[at];
-      const bool open = !kRelu || (args.y != nullptr ? args.y[at] : normalised(x, scale, shift)) > 0;
-      const float grad = open ? args.y_grad[at] : 0;
-      if (kRelu && args.skip_grad != nullptr) args.skip_grad[at] = grad;
+      const float x = args.x.as<float>()[at], skip = args.inner_skip ? args.inner_skip.as<float>()[at] : 0;
+      const float grad = keep_of(args.keep, args.extent, row) * args.y_grad.as<float>()[at] *
+                         slope(args.activation, normalised(x, scale, shift) + skip);
+      if (args.inner_skip_grad) args.inner_skip_grad.as<float>()[at] = grad;
       sum += grad;
       centred_sum += grad * (x - mean);
     }
@@ -131,61 +134,60 @@ __global__ void __launch_bounds__(kThreads) settle_from_running_statistics(Norm 
 }
 
 template <int kWidth>
-__global__ void __launch_bounds__(kThreads) normalise(NormRelu args, bool relu) {
+__global__ void __launch_bounds__(kThreads) normalise(NormActivate args) {
   const int64_t index = kWidth * begin_each();
   if (index >= args.extent.size()) return;
   const int c = static_cast<int>(index % args.norm.channels);
+  const float keep = keep_of(args.keep, args.extent, index / args.norm.channels);
   const auto scale = load<kWidth>(args.norm.scale() + c), shift = load<kWidth>(args.norm.shift() + c);
-  const auto skip = args.skip != nullptr ? load<kWidth>(args.skip + index) : Packet<float, kWidth>{};
-  auto values = load<kWidth>(args.x + index);
+  const auto inner = load_or_zero<kWidth>(args.inner_skip, index), outer = load_or_zero<kWidth>(args.outer_skip, index);
+  auto values = load<kWidth>(args.x.as<float>() + index);
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
-    values[i] = normalised(values[i], scale[i], shift[i]) + skip[i];
-    if (relu) values[i] = larger(values[i], 0);
+    values[i] = keep * evaluate(args.activation, normalised(values[i], scale[i], shift[i]) + inner[i]) + outer[i];
   }
-  store(args.y + index, values);
+  store(args.y.as<float>() + index, values);
 }
 
-// After a skip, the gradient has already been through the ReLU.
 template <int kWidth>
-__global__ void __launch_bounds__(kThreads) normalise_backward(NormReluBackward args, bool relu) {
+__global__ void __launch_bounds__(kThreads) normalise_backward(NormActivateBackward args) {
   const int64_t index = kWidth * begin_each();
   if (index >= args.extent.size()) return;
   const Norm& norm = args.norm;
   const int c = static_cast<int>(index % norm.channels);
-  const auto scale = load<kWidth>(norm.scale() + c);
+  const float keep = keep_of(args.keep, args.extent, index / norm.channels);
+  const auto scale = load<kWidth>(norm.scale() + c), shift = load<kWidth>(norm.shift() + c);
   const auto via_variance = load<kWidth>(norm.via_variance() + c), via_mean = load<kWidth>(norm.via_mean() + c);
-  const auto shift = load<kWidth>(norm.shift() + c), values = load<kWidth>(args.x + index);
-  auto grads = load<kWidth>((args.skip_grad != nullptr ? args.skip_grad : args.y_grad) + index);
+  const auto values = load<kWidth>(args.x.as<float>() + index), inner = load_or_zero<kWidth>(args.inner_skip, index);
+  auto grads = load<kWidth>(args.y_grad.as<float>() + index);
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
-    const bool open = !relu || args.skip_grad != nullptr || normalised(values[i], scale[i], shift[i]) > 0;
-    grads[i] = (open ? scale[i] * grads[i] : 0) + (via_variance[i] * values[i] + via_mean[i]);
+    const float g = keep * grads[i] * slope(args.activation, normalised(values[i], scale[i], shift[i]) + inner[i]);
+    grads[i] = scale[i] * g + (via_variance[i] * values[i] + via_mean[i]);
   }
-  store(args.x_grad + index, grads);
+  store(args.x_grad.as<float>() + index, grads);
 }
 
 Columns channels_of(Extent extent) { return {extent.channels, extent.rows(), extent.channels}; }
 
-void run_norm(Gpu& gpu, const NormRelu& args, bool relu) {
+void run_norm(Gpu& gpu, const NormActivate& args) {
   const Extent extent = args.extent;
   gpu.scratch.reset();
   if (args.norm.use_batch) {
-    reduce_columns(gpu, MomentsJob{args.norm, args.x, extent.rows()}, channels_of(extent));
+    reduce_columns(gpu, MomentsJob{args.norm, args.x.as<float>(), extent.rows()}, channels_of(extent));
   } else {
     launch_each(gpu, settle_from_running_statistics, extent.channels, args.norm);
   }
   const int width = extent.channels % 4 == 0 ? 4 : 1;
-  launch_each(gpu, width == 4 ? normalise<4> : normalise<1>, extent.size() / width, args, relu);
+  launch_each(gpu, width == 4 ? normalise<4> : normalise<1>, extent.size() / width, args);
 }
 
-template <bool kRelu>
-void run_norm_backward(Gpu& gpu, const NormReluBackward& args) {
+void run_norm_backward(Gpu& gpu, const NormActivateBackward& args) {
   gpu.scratch.reset();
-  reduce_columns(gpu, GradientMomentsJob<kRelu>{args}, channels_of(args.extent));
-  if (args.x_grad == nullptr) return;
+  reduce_columns(gpu, GradientMomentsJob{args}, channels_of(args.extent));
+  if (!args.x_grad) return;
   const int width = args.extent.channels % 4 == 0 ? 4 : 1;
-  launch_each(gpu, width == 4 ? normalise_backward<4> : normalise_backward<1>, args.extent.size() / width, args, kRelu);
+  launch_each(gpu, width == 4 ? normalise_backward<4> : normalise_backward<1>, args.extent.size() / width, args);
 }
 
 Columns columns_of(const Reduce& args) { return {args.outer * args.inner, args.length, args.inner}; }
@@ -217,15 +219,17 @@ void CudaPlainKernels::matmul(const Matmul& args) {
 }
 
 void CudaPlainKernels::batch_norm(Extent extent, const Norm& norm, const float* x, float* y) {
-  plain::run_norm(gpu_, {.extent = extent, .norm = norm, .x = x, .y = y}, /*relu=*/false);
+  plain::run_norm(gpu_, {.extent = extent, .norm = norm, .x = {x}, .y = {y}});
 }
 
 void CudaPlainKernels::batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                                            float* x_grad) {
-  plain::run_norm_backward<false>(gpu_, {.extent = extent, .norm = norm, .x = x, .y_grad = y_grad, .x_grad = x_grad});
+  plain::run_norm_backward(gpu_, {.extent = extent, .norm = norm, .x = {x}, .y_grad = {y_grad}, .x_grad = {x_grad}});
 }
 
-void CudaPlainKernels::norm_relu(const NormRelu& args) { plain::run_norm(gpu_, args, /*relu=*/true); }
-void CudaPlainKernels::norm_relu_backward(const NormReluBackward& args) { plain::run_norm_backward<true>(gpu_, args); }
+void CudaPlainKernels::norm_activate(const NormActivate& args) { plain::run_norm(gpu_, args); }
+void CudaPlainKernels::norm_activate_backward(const NormActivateBackward& args) {
+  plain::run_norm_backward(gpu_, args);
+}
 
 }  // namespace effnet::kernels::cuda

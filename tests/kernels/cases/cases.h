@@ -1,6 +1,7 @@
 // The one list of kernel cases. It runs on the CPU back end, on the simulated cards, and on a GPU.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -39,6 +40,9 @@ struct WindowOptions {
 
 Window window_of(const WindowOptions& options);
 std::string describe(const Window& window);
+inline std::string describe(Activation activation) {
+  return std::array{"SiLU", "ReLU", "ReLU6", "no activation"}.at(static_cast<size_t>(activation));
+}
 std::string describe(const PointwiseShape& shape);
 
 struct PassOptions {
@@ -46,6 +50,8 @@ struct PassOptions {
   bool trains = true;     // or parameters without gradients
   bool skip = false;
   bool overwrites_grad = false;  // the expand pass may overwrite dz(E)
+  Activation activation = Activation::silu;
+  bool excites = true;
 };
 
 // What the depthwise pass reads: E from an expand pass or from the stem, or a block's input as it is. `bare` is the
@@ -60,9 +66,9 @@ KernelCases project_cases(const PointwiseShape& shape, int squeezed, PassOptions
 KernelCases output_cases(Extent extent, PassOptions options = {});
 KernelCases head_pool_cases(Extent extent, PassOptions options = {});
 
-KernelCase folded_stem_case(const Window& window);
+KernelCase folded_stem_case(const Window& window, Activation activation = Activation::silu);
 KernelCase folded_block_case(const BlockShape& shape);
-KernelCase folded_head_case(const PointwiseShape& shape);
+KernelCase folded_head_case(const PointwiseShape& shape, Activation activation = Activation::silu);
 
 inline KernelCases& operator+=(KernelCases& cases, const KernelCases& more) {
   cases.insert(cases.end(), more.begin(), more.end());

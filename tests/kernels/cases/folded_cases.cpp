@@ -23,11 +23,11 @@ BlockShape block_of(const WindowOptions& in, int expansion, int out_channels) {
 
 }  // namespace
 
-KernelCase folded_stem_case(const Window& window) {
-  return {"folded stem " + describe(window), [=](Trial& trial) {
+KernelCase folded_stem_case(const Window& window, Activation activation) {
+  return {"folded stem " + describe(window) + ", " + describe(activation), [=](Trial& trial) {
             trial.expect_precision(Role::inference);
             const auto stem =
-                trial.backend().folded()->pack_stem(window, folded_weight(trial, window.out_channels, 27));
+                trial.backend().folded()->pack_stem(window, folded_weight(trial, window.out_channels, 27), activation);
             const float* image = trial.input(trial.normal(window.input().size()));
             stem->run(window, image, trial.output("y", Role::inference, window.output().size()));
             trial.backend().synchronize();
@@ -35,15 +35,16 @@ KernelCase folded_stem_case(const Window& window) {
 }
 
 KernelCase folded_block_case(const BlockShape& shape) {
-  return {fmt::format("folded block {} to {} to {}", shape.in_channels, describe(shape.depthwise), shape.out_channels),
+  return {fmt::format("folded block {} to {} to {}, {}, squeezed to {}", shape.in_channels, describe(shape.depthwise),
+                      shape.out_channels, describe(shape.activation), shape.squeezed),
           [=](Trial& trial) {
             trial.expect_precision(Role::inference, 4);  // four layers deep, each with rounded weights
             const int wide = shape.depthwise.channels;
             const FoldedBlockWeights weights{
                 .expand = shape.expands ? folded_weight(trial, wide, shape.in_channels) : FoldedWeight{},
                 .depthwise = folded_weight(trial, wide, shape.depthwise.taps()),
-                .reduce = folded_weight(trial, shape.squeezed, wide),
-                .restore = folded_weight(trial, wide, shape.squeezed),
+                .reduce = shape.squeezed > 0 ? folded_weight(trial, shape.squeezed, wide) : FoldedWeight{},
+                .restore = shape.squeezed > 0 ? folded_weight(trial, wide, shape.squeezed) : FoldedWeight{},
                 .project = folded_weight(trial, shape.out_channels, wide)};
             const auto block = trial.backend().folded()->pack_block(shape, weights);
             const ConstView x = trial.input(Role::inference, trial.normal(shape.input().size()));
@@ -52,11 +53,11 @@ KernelCase folded_block_case(const BlockShape& shape) {
           }};
 }
 
-KernelCase folded_head_case(const PointwiseShape& shape) {
-  return {"folded head " + describe(shape), [=](Trial& trial) {
+KernelCase folded_head_case(const PointwiseShape& shape, Activation activation) {
+  return {"folded head " + describe(shape) + ", " + describe(activation), [=](Trial& trial) {
             trial.expect_precision(Role::inference);
             const auto head =
-                trial.backend().folded()->pack_head(shape, folded_weight(trial, shape.wide, shape.narrow));
+                trial.backend().folded()->pack_head(shape, folded_weight(trial, shape.wide, shape.narrow), activation);
             const ConstView x = trial.input(Role::inference, trial.normal(shape.rows() * shape.narrow));
             head->run(shape, x, trial.output("pooled", shape.samples * shape.wide));
             trial.backend().synchronize();
@@ -80,6 +81,16 @@ KernelCases folded_cases() {
       cases.push_back(folded_block_case(block_of({2, 14, 14, 40, kernel, stride}, 6, 40)));
       cases.push_back(folded_block_case(block_of({1, 19, 34, 24, kernel, stride, true}, 6, 32)));
       cases.push_back(folded_block_case(block_of({5, 2, 1, 8, kernel, stride, true}, 6, 8)));
+    }
+  }
+  for (const Activation activation : {Activation::relu6, Activation::relu}) {
+    cases.push_back(folded_stem_case(window_of({2, 21, 38, 3, 3, 2, true, 32}), activation));
+    cases.push_back(folded_head_case({2, 49, 80, 328}, activation));
+    for (BlockShape shape : {block_of({2, 17, 30, 32}, 1, 16), block_of({2, 14, 14, 40, 5}, 6, 40),
+                             block_of({1, 19, 34, 24, 3, 2, true}, 4, 32)}) {
+      shape.activation = activation;
+      if (activation == Activation::relu6) shape.squeezed = 0;
+      cases.push_back(folded_block_case(shape));
     }
   }
   return cases;

@@ -10,9 +10,10 @@ KernelCases both_directions(const std::string& pass, const std::string& shape, P
                             const std::function<void(Trial&, FusedKernels&, bool backward)>& run) {
   KernelCases cases;
   for (const bool backward : {false, true}) {
-    cases.push_back({fmt::format("fused {} {} {}{}{}{}", pass, backward ? "backward" : "forward", shape,
+    cases.push_back({fmt::format("fused {} {} {}{}{}{}, {}{}", pass, backward ? "backward" : "forward", shape,
                                  options.use_batch ? "" : ", stored statistics", options.trains ? "" : ", frozen",
-                                 options.skip ? ", skip" : ""),
+                                 options.skip ? ", skip" : "", describe(options.activation),
+                                 options.excites ? "" : ", no squeeze-excite"),
                      [=](Trial& trial) {
                        trial.expect_precision(Role::training);
                        run(trial, *trial.backend().fused(), backward);
@@ -144,13 +145,17 @@ KernelCases depthwise_cases(const Window& window, DepthwiseInput input, PassOpti
     }
     if (!backward) {
       return fused.depthwise_forward({window, e, e_norm, weight, trial.output("D", Role::training, out),
-                                      bare ? Norm() : trial.fresh_norm("D", channels, options.use_batch)});
+                                      bare ? Norm() : trial.fresh_norm("D", channels, options.use_batch),
+                                      options.activation});
     }
-    DepthwiseBackward pass{window, e, e_norm, weight};
+    DepthwiseBackward pass{
+        .window = window, .e = e, .e_norm = e_norm, .weight = weight, .activation = options.activation};
     pass.g = trial.input(Role::training, trial.normal(out));
     if (!bare) {
       pass.d = trial.input(Role::training, trial.normal(out));
       pass.d_norm = trial.settled_norm(channels);
+    }
+    if (!bare && options.excites) {
       pass.gate = trial.input(trial.uniform(window.batch * channels, 0, 1));
       pass.squeeze_grad = trial.input(trial.normal(window.batch * channels, 0.3F));
     }
@@ -167,29 +172,37 @@ KernelCases project_cases(const PointwiseShape& shape, int squeezed, PassOptions
     const bool trains = backward && options.trains;
     const ConstView d = trial.input(Role::training, trial.normal(wide));
     const Weight weight = trial.weight("weight", matrix(trial, shape.narrow, shape.wide), trains);
-    const Excite excite{.squeezed = squeezed,
-                        .reduce = trial.weight("reduce", matrix(trial, squeezed, shape.wide), trains),
-                        .reduce_bias = trial.weight("reduce bias", trial.normal(squeezed), trains),
-                        .restore = trial.weight("restore", matrix(trial, shape.wide, squeezed), trains),
-                        .restore_bias = trial.weight("restore bias", trial.normal(shape.wide), trains)};
+    Excite excite;
+    if (options.excites)
+      excite = {.squeezed = squeezed,
+                .reduce = trial.weight("reduce", matrix(trial, squeezed, shape.wide), trains),
+                .reduce_bias = trial.weight("reduce bias", trial.normal(squeezed), trains),
+                .restore = trial.weight("restore", matrix(trial, shape.wide, squeezed), trains),
+                .restore_bias = trial.weight("restore bias", trial.normal(shape.wide), trains)};
     if (!backward) {
       ProjectForward pass{shape, d, trial.settled_norm(shape.wide), excite, weight};
-      pass.excite.pooled = trial.output("pooled", gates);
-      pass.excite.hidden = trial.output("hidden", hidden);
-      pass.excite.gate = trial.output("gate", gates);
+      pass.activation = options.activation;
+      if (options.excites) {
+        pass.excite.pooled = trial.output("pooled", gates);
+        pass.excite.hidden = trial.output("hidden", hidden);
+        pass.excite.gate = trial.output("gate", gates);
+      }
       pass.o = trial.output("O", Role::training, narrow);
       pass.o_norm = trial.fresh_norm("O", shape.narrow, options.use_batch);
-      fused.squeeze_forward(pass);
+      if (options.excites) fused.squeeze_forward(pass);
       return fused.project_forward(pass);
     }
     ProjectBackward pass{shape, d, trial.norm_for_gradient("D", shape.wide, options.use_batch, options.trains), excite,
                          weight};
-    pass.excite.pooled = trial.input(trial.normal(gates));
-    pass.excite.hidden = trial.input(trial.normal(hidden));
-    pass.excite.gate = trial.input(trial.uniform(gates, 0, 1));
+    pass.activation = options.activation;
+    if (options.excites) {
+      pass.excite.pooled = trial.input(trial.normal(gates));
+      pass.excite.hidden = trial.input(trial.normal(hidden));
+      pass.excite.gate = trial.input(trial.uniform(gates, 0, 1));
+      pass.squeeze_grad = trial.output("squeeze_grad", gates);
+    }
     pass.o_grad = trial.input(Role::training, trial.normal(narrow));
     pass.g = trial.output("G", Role::training, wide);
-    pass.squeeze_grad = trial.output("squeeze_grad", gates);
     fused.project_backward(pass);
   });
 }
@@ -225,11 +238,13 @@ KernelCases head_pool_cases(Extent extent, PassOptions options) {
     if (!backward) {
       HeadPoolForward pass{extent, e, trial.settled_norm(extent.channels)};
       pass.pooled = trial.output("pooled", extent.samples * extent.channels);
+      pass.activation = options.activation;
       return fused.head_pool_forward(pass);
     }
     HeadPoolBackward pass{extent, e, trial.norm_for_gradient("E", extent.channels, options.use_batch, options.trains)};
     pass.pooled_grad = trial.input(trial.normal(extent.samples * extent.channels, static_cast<float>(extent.pixels)));
     pass.normed_e_grad = trial.output("dz(E)", Role::training, extent.size());
+    pass.activation = options.activation;
     fused.head_pool_backward(pass);
   });
 }
@@ -276,6 +291,17 @@ KernelCases fused_cases() {
   }
   cases += depthwise_cases(window_of({2, 17, 30, 40}), DepthwiseInput::stem);
   cases += depthwise_cases(window_of({2, 17, 30, 24}), DepthwiseInput::plain);
+
+  for (const PassOptions& options : {PassOptions{.activation = Activation::relu6, .excites = false},
+                                     {.activation = Activation::relu},
+                                     {.excites = false}}) {
+    cases += depthwise_cases(window_of({2, 14, 14, 72}), DepthwiseInput::expanded, options);
+    cases += depthwise_cases(window_of({2, 19, 12, 24, 5, 2, true}), DepthwiseInput::expanded, options);
+    cases += depthwise_cases(window_of({2, 9, 30, 32}), DepthwiseInput::stem, options);
+    cases += project_cases({3, 77, 24, 144}, 6, options);
+    cases += project_cases({2, 25, 112, 672}, 28, options);
+    cases += head_pool_cases({2, 9, 72}, options);
+  }
 
   cases += output_cases({3, 300, 16});
   cases += output_cases({4, 49, 40}, skip);

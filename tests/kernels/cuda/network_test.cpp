@@ -68,7 +68,7 @@ TEST_CASE("ConvNorm agrees with the CPU, and replays its own bits") {
   const Tensor images = Tensor::normal({2, 6, 5, 8}, random), y_grad = Tensor::normal({2, 6, 5, 8}, random);
   const auto input_gradient = [&](Device device, int steps) {
     Device::cpu().seed(1);
-    ConvNorm unit({.in = 8, .out = 8, .kernel = 3, .relu = false});
+    ConvNorm unit({.in = 8, .out = 8, .kernel = 3, .activation = Activation::none});
     unit.to(device);
     const Tensor x = images.to(device).clone().set_requires_grad(), grad = y_grad.to(device);
     x.grad_buffer();

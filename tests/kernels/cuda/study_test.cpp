@@ -66,7 +66,7 @@ TEST_CASE("fp32 rules out only the fused kernels that round, and the ladder's la
   const Machine machine(parse_recipe("device = 'cuda'\nprecision = 'fp32'", ""), quiet);
   CHECK(machine.description().ends_with("), fp32"));
   CHECK(block(x).dtype() == DType::f32);
-  CHECK(last_op_of_unit() == "norm_relu");
+  CHECK(last_op_of_unit() == "norm_activate");
 
   while (const auto lower = rung_below(*card)) card->set_mode(*lower);
   CHECK(flags_for(card->mode()) == "--no-graphs --no-overlap --no-fuse --precision fp32");

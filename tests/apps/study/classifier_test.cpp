@@ -1,7 +1,9 @@
 // What ImageClassifier adds to a network: mirror images, familiarity and ensembles.
 #include "effnet/apps/study/infer/ensemble.h"
 #include "effnet/apps/study/infer/familiar_images.h"
+#include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/infer/predict_files.h"
+#include "effnet/apps/study/infer/predict_images.h"
 #include "effnet/apps/study/run/labelled_images.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/tests/apps/study/small_study.h"
@@ -46,6 +48,43 @@ TEST_CASE("the heat map of a padded picture lies where the evidence is") {
   REQUIRE((map.height == 64 && map.width == 128 && map.channels == 3));
   CHECK(map.row(12)[3 * 100] > 180);
   CHECK(map.row(22)[3 * 100] < 20);  // where a map that was stretched over the picture would put it
+}
+
+TEST_CASE("images in memory get the answers of their files") {
+  SmallStudy study({.train_per_class = 8, .test_per_class = 2, .size = 40});
+  const auto model = network_classifier(study.train(small_recipe()), Device::cpu());
+  model->threshold = {"nodule", 1e-6F, 9};
+  std::vector<std::string> paths, bytes;
+  std::vector<Image> decoded;
+  for (const PhantomFile& file : study.files) {
+    bytes.push_back(read_file(paths.emplace_back(file.path)));
+    decoded.push_back(read_image(file.path));
+  }
+  // Of all three kinds, and more than a batch.
+  const size_t count = InferenceStep::batch_size(model->preprocessing().size, Device::cpu()) + 3;
+  std::vector<std::string> files;
+  std::vector<ImageSource> sources;
+  for (size_t i = 0; i < count; ++i) {
+    const size_t k = i % paths.size();
+    const ImageSource kinds[] = {files.emplace_back(paths[k]), EncodedImage{bytes[k]},
+                                 PixelView{decoded[k].pixels.data(), 40, 40}};
+    sources.push_back(kinds[i % 3]);
+  }
+
+  const std::vector<Answer> answers = predict_images(*model, Device::cpu(), sources);
+  REQUIRE(answers.size() == count);
+  CHECK(answers[0].probabilities != answers[1].probabilities);
+  const Answer* next = answers.data();
+  predict_files(*model, Device::cpu(), files, [&](const Prediction& of_file) {
+    CHECK(std::ranges::equal(next->probabilities, of_file.probabilities));
+    CHECK(next->label == of_file.label);
+    CHECK(next++->flagged == std::vector{1});
+  });
+  CHECK(predict_image(*model, sources[2]).probabilities[0] == doctest::Approx(answers[2].probabilities[0]));
+  CHECK(predict_images(*model, Device::cpu(), {}).empty());
+
+  sources.back() = EncodedImage{"nothing"};
+  CHECK_ERROR("index " + std::to_string(count - 1), predict_images(*model, Device::cpu(), sources));
 }
 
 TEST_CASE("mirror images, features and ensembles change a network's answers only as they should") {

@@ -4,11 +4,14 @@
 
 Needs onnxruntime, Pillow and safetensors, and downloads published weights. Each head is trained for a moment on
 generated pictures and then given a random last layer, so that its probabilities vary. The pictures
-have the model's size, so that no resizing enters the comparison.
+have the model's size, so that no resizing enters the comparison. The example of docs/export.md is run too.
 """
 
+import contextlib
+import io
 import json
 import pathlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +22,7 @@ from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+ROOT = pathlib.Path(__file__).resolve().parents[3]
 TOLERANCE = 1e-4
 CASES = [
     ("efficientnet_b0", 64, ""),
@@ -76,11 +80,35 @@ def compare(folder, model, size, options):
     return np.abs(theirs - ours).max(), np.ptp(ours, axis=0).max()
 
 
+def check_example(folder):
+    """With the model that compare() has left, it gives effnet's answer for a picture of any depth, or refuses it."""
+    example = (ROOT / "docs/export.md").read_text().split("```python")[1].split("```")[0]
+    run, references = folder / "run", ROOT / "tests/data/references"
+    files = [*references.glob("*.png"), *(references / f"{name}.tif" for name in ["12-of-16-bit", "float", "signed"])]
+    answered = set()
+    for ours in json.loads(effnet("predict", run, *files, "--json", "--device", "cpu")):
+        file, names = pathlib.Path(ours["path"]), {}
+        shutil.copy(file, folder / "xray.png")
+        try:
+            with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()):
+                exec(example, names)
+        except ValueError as refusal:
+            assert "own decoding" in str(refusal)
+            continue
+        difference = np.abs(names["probabilities"][0] - list(ours["probabilities"].values())).max()
+        assert difference < TOLERANCE, f"the example differs by {difference} for {file.name}"
+        answered.add(file.stem)
+    assert answered >= {"grey", "rgb", "turned", "8-of-16-bit", "12-of-16-bit", "16-of-16-bit"}, answered
+    print(f"the example agrees on {len(answered)} pictures, and refuses {len(files) - len(answered)}")
+
+
 def main():
     failed = False
     for model, size, options in CASES:
         with tempfile.TemporaryDirectory() as folder:
             difference, spread = compare(pathlib.Path(folder), model, size, options)
+            if (model, size, options) == CASES[0]:
+                check_example(pathlib.Path(folder))
         print(f"{model} {options}: differ by {difference:.1e}; vary by {spread:.1e} between pictures", flush=True)
         failed |= not (difference < TOLERANCE and spread > 10 * TOLERANCE)
     sys.exit(failed)

@@ -32,3 +32,24 @@ function(effnet_library name)
   effnet_configure(effnet_${name})
   set_property(GLOBAL APPEND PROPERTY effnet_libraries effnet_${name})
 endfunction()
+
+# effnet_companion(TARGET LIBRARY): a file that LIBRARY looks for at run time, in the folder of effnet's code.
+function(effnet_companion target library)
+  add_dependencies(${library} ${target})
+  set_property(GLOBAL APPEND PROPERTY effnet_companions ${target})
+endfunction()
+
+# effnet_plugin(NAME OF library SOURCE file LINKS library...): effnet-NAME.so, as kernels/platform/plugin.h describes.
+# The library that it is a plugin of is compiled with EFFNET_HAS_NAME.
+function(effnet_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 plugin "" "OF;SOURCE" LINKS)
+  add_library(effnet-${name} MODULE ${plugin_SOURCE})
+  effnet_configure(effnet-${name})
+  set_target_properties(effnet-${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  target_link_libraries(effnet-${name} PRIVATE ${plugin_LINKS})
+  target_link_options(effnet-${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
+  effnet_companion(effnet-${name} ${plugin_OF})
+  string(TOUPPER EFFNET_HAS_${name} is_built)
+  target_compile_definitions(${plugin_OF} PRIVATE ${is_built})
+  target_link_libraries(${plugin_OF} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()

@@ -7,11 +7,14 @@
 
 #include "effnet/kernels/platform/affinity.h"
 #include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/plugin.h"
 #include "effnet/kernels/platform/system.h"
 #include "effnet/optim/mpi/calls.h"
 
 namespace effnet {
 namespace {
+
+const mpi::Calls& mpi_calls() { return plugin<mpi::Calls>(); }
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
@@ -56,11 +59,11 @@ Ranks Ranks::alone() const {
 }
 
 void Ranks::sum(std::span<float> values) const {
-  if (size_ > 1) mpi::sum(values);
+  if (size_ > 1) mpi_calls().sum_floats(values);
 }
 
 void Ranks::sum(std::span<double> values) const {
-  if (size_ > 1) mpi::sum(values);
+  if (size_ > 1) mpi_calls().sum_doubles(values);
 }
 
 bool Ranks::any(bool condition) const {
@@ -72,7 +75,7 @@ bool Ranks::any(bool condition) const {
 std::string Ranks::broadcast(std::string_view bytes) const { return gather(is_first() ? bytes : "")[0]; }
 
 std::vector<std::string> Ranks::gather(std::string_view bytes) const {
-  return size_ > 1 ? mpi::gather(bytes) : std::vector{std::string(bytes)};
+  return size_ > 1 ? mpi_calls().gather(bytes) : std::vector{std::string(bytes)};
 }
 
 int Ranks::first_to_differ(std::string_view bytes) const {
@@ -84,15 +87,20 @@ int Ranks::first_to_differ(std::string_view bytes) const {
 }
 
 void Ranks::wait_for_all() const {
-  if (size_ > 1) mpi::wait_asleep();
+  if (size_ > 1) mpi_calls().wait_asleep();
 }
 
 ClusterJob::ClusterJob() {
   const int launched = launched_processes();
   if (launched <= 1) return;
-  const mpi::Place place = mpi::start();
+  if (!is_supported()) {
+    throw Error(
+        "a launcher has started several ranks, but this build left MPI out (EFFNET_MPI). Install Open MPI and build "
+        "again, or start one process");
+  }
+  const mpi::Place place = mpi_calls().start();
   if (place.size != launched) {
-    mpi::stop();
+    mpi_calls().stop();
     throw Error(fmt::format(
         "the launcher has started {} processes, but MPI connects {}. Use Open MPI's mpirun, or srun --mpi=pmix",
         launched, place.size));
@@ -108,13 +116,17 @@ ClusterJob::ClusterJob() {
 
 ClusterJob::~ClusterJob() {
   ranks_.wait_for_all();
-  if (ranks_.size() > 1) mpi::stop();
+  if (ranks_.size() > 1) mpi_calls().stop();
 }
 
 void ClusterJob::abort(int status) const {
-  if (ranks_.size() > 1) mpi::abort(status);
+  if (ranks_.size() > 1) mpi_calls().abort(status);
 }
 
-bool ClusterJob::is_supported() { return mpi::is_built_in(); }
+#ifdef EFFNET_HAS_MPI
+bool ClusterJob::is_supported() { return true; }
+#else
+bool ClusterJob::is_supported() { return false; }
+#endif
 
 }  // namespace effnet

@@ -12,9 +12,10 @@
 #include "effnet/models/classical/tree.h"
 
 #ifdef EFFNET_HAS_XGBOOST
-#include <xgboost/c_api.h>
-
 #include <nlohmann/json.hpp>
+
+#include "effnet/kernels/platform/plugin.h"
+#include "effnet/models/classical/xgboost/calls.h"
 #endif
 
 namespace effnet::classical {
@@ -28,8 +29,10 @@ struct Boosting {
 
 #ifdef EFFNET_HAS_XGBOOST
 
+const XgboostCalls& xgboost_calls() { return plugin<XgboostCalls>(); }
+
 void check_xgboost(int status) {
-  if (status != 0) throw Error(fmt::format("XGBoost failed: {}", XGBGetLastError()));
+  if (status != 0) throw Error(fmt::format("XGBoost failed: {}", xgboost_calls().last_error()));
 }
 
 // XGBoost describes a tree by arrays with an entry for each node. A leaf has no children, and its value stands in the
@@ -54,9 +57,9 @@ using XgboostHandle = std::unique_ptr<void, int (*)(void*)>;
 
 XgboostHandle matrix_of(const Examples& examples) {
   void* handle = nullptr;
-  check_xgboost(XGDMatrixCreateFromMat_omp(examples.features.data(), examples.count(), examples.width(), NAN, &handle,
-                                           thread_count()));
-  return {handle, XGDMatrixFree};
+  check_xgboost(xgboost_calls().create_matrix(examples.features.data(), examples.count(), examples.width(), NAN,
+                                              &handle, thread_count()));
+  return {handle, xgboost_calls().free_matrix};
 }
 
 // The trees of one logit. XGBoost's versions disagree on how to pass the gradients of several at once.
@@ -64,7 +67,7 @@ class Booster {
  public:
   Booster(void* matrix, const Boosting& boosting) : matrix_(matrix) {
     void* handle = nullptr;
-    check_xgboost(XGBoosterCreate(&matrix, 1, &handle));
+    check_xgboost(xgboost_calls().create_booster(&matrix, 1, &handle));
     booster_.reset(handle);
     set("verbosity", 0);
     set("tree_method", "hist");  // the default from XGBoost 2 on
@@ -81,20 +84,20 @@ class Booster {
     constexpr int kRaw = 1;
     bst_ulong size = 0;
     const float* values = nullptr;
-    check_xgboost(XGBoosterPredict(booster_.get(), matrix_, kRaw, 0, 0, &size, &values));
+    check_xgboost(xgboost_calls().predict(booster_.get(), matrix_, kRaw, 0, 0, &size, &values));
     return values;
   }
 
   void add_trees(std::vector<float>& gradients, std::vector<float>& curvatures) {
     check_xgboost(
-        XGBoosterBoostOneIter(booster_.get(), matrix_, gradients.data(), curvatures.data(), gradients.size()));
+        xgboost_calls().boost(booster_.get(), matrix_, gradients.data(), curvatures.data(), gradients.size()));
   }
 
   // From its model in binary JSON, which it writes several times as fast as text.
   nlohmann::json trees() {
     bst_ulong size = 0;
     const char* bytes = nullptr;
-    check_xgboost(XGBoosterSaveModelToBuffer(booster_.get(), R"({"format": "ubj"})", &size, &bytes));
+    check_xgboost(xgboost_calls().save(booster_.get(), R"({"format": "ubj"})", &size, &bytes));
     return std::move(
         nlohmann::json::from_ubjson(bytes, bytes + size).at("learner").at("gradient_booster").at("model").at("trees"));
   }
@@ -102,11 +105,11 @@ class Booster {
  private:
   template <class Value>
   void set(const char* name, const Value& value) {
-    check_xgboost(XGBoosterSetParam(booster_.get(), name, fmt::format("{}", value).c_str()));
+    check_xgboost(xgboost_calls().set(booster_.get(), name, fmt::format("{}", value).c_str()));
   }
 
   void* matrix_;
-  XgboostHandle booster_{nullptr, XGBoosterFree};
+  XgboostHandle booster_{nullptr, xgboost_calls().free_booster};
 };
 
 // XGBoost's threads add these up in fp64, in an order that depends on their number. Sums of multiples of 2^-28 are

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "effnet/models/onnx/graph.h"
+#include "effnet/kernels/platform/error.h"
+#include "effnet/kernels/platform/plugin.h"
+#include "effnet/models/onnx/translate.h"
 
 namespace effnet {
 namespace {
@@ -27,7 +29,17 @@ void average_mirrored(onnx_graph::Graph& graph) {
 
 }  // namespace
 
+#ifdef EFFNET_HAS_ONNX
+bool exports_onnx() { return true; }
+#else
+bool exports_onnx() { return false; }
+#endif
+
 void export_onnx(const Model& model, const std::filesystem::path& file) {
+  if (!exports_onnx()) {
+    throw Error(
+        "ONNX export was left out of this build. Install libonnx-dev and libprotobuf-dev, and build with EFFNET_ONNX");
+  }
   Classifier& network = *model.network;
   Metadata metadata = metadata_of(model);
   metadata.erase("format");  // of the tensors in a safetensors file
@@ -35,7 +47,7 @@ void export_onnx(const Model& model, const std::filesystem::path& file) {
   const auto forward = [&](const Tensor& images) { return network.probabilities(network(images)); };
   onnx_graph::Graph graph = onnx_graph::trace(forward, network, model.preprocessing.size);
   if (model.averages_mirrored) average_mirrored(graph);
-  write_file(file, serialize(graph, metadata));
+  write_file(file, plugin<onnx_graph::ProtobufCalls>().serialize(graph, metadata));
 }
 
 }  // namespace effnet

@@ -1,12 +1,11 @@
-// An ONNX graph as plain data, and the two halves of exporting: from a forward pass to a graph, and from that to bytes.
+// An ONNX graph as plain data. translate.h makes one, and a plugin (kernels/platform/plugin.h) turns it into bytes.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
-
-#include "effnet/layers/modules/module.h"
-#include "effnet/tensor/io/safetensors.h"
 
 namespace effnet::onnx_graph {
 
@@ -28,21 +27,26 @@ struct Node {
   std::string output;
 };
 
+struct Floats {
+  Integers shape;
+  std::vector<float> values;
+};
+
 struct Constant {
   std::string name;
-  std::variant<Tensor, Integers> value;
+  std::variant<Floats, Integers> value;
 };
 
 struct Graph {
-  Shape input, output;  // without the first axis, the batch
+  Integers input, output;  // without the first axis, the batch
   std::vector<Node> nodes;
   std::vector<Constant> constants;
 };
 
-// Runs `forward` on one NHWC image of this side, and gives what it did as a graph for a batch of NCHW images.
-// `forward` uses no tensors but those of `network`. Throws an Error that names any op that has no translation.
-Graph trace(const std::function<Tensor(const Tensor&)>& forward, const Module& network, int size);
+struct ProtobufCalls {
+  static constexpr const char* kName = "onnx";
 
-std::string serialize(const Graph& graph, const Metadata& metadata);
+  std::string (*serialize)(const Graph& graph, const std::map<std::string, std::string>& metadata);
+};
 
 }  // namespace effnet::onnx_graph

@@ -10,7 +10,7 @@
 #include <tuple>
 
 #include "effnet/kernels/platform/error.h"
-#include "effnet/models/onnx/graph.h"
+#include "effnet/models/onnx/translate.h"
 #include "effnet/tensor/trace.h"
 
 namespace effnet::onnx_graph {
@@ -143,6 +143,10 @@ class Translator {
     if (name.empty()) name = fmt::format("constant_{}", graph_.constants.size());
     graph_.constants.push_back({name, std::move(value)});
     return name;
+  }
+
+  std::string constant(const Tensor& x, std::string name = "") {
+    return constant(Floats{x.shape(), x.values()}, std::move(name));
   }
 
   std::string node(const char* type, std::vector<std::string> inputs, std::vector<Attribute> attributes = {}) {

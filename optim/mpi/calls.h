@@ -1,4 +1,4 @@
-// The calls to MPI that Ranks and ClusterJob make, all on the whole job. A build without MPI has versions that throw.
+// The calls to MPI that Ranks and ClusterJob make, all on the whole job. They are a plugin (kernels/platform/plugin.h).
 // If one fails, MPI itself says why and ends the job.
 #pragma once
 
@@ -14,14 +14,17 @@ struct Place {
   std::vector<int> neighbours;  // the ranks on this machine, this one included, in order
 };
 
-bool is_built_in();
-Place start();
-void stop();
-void abort(int status);
+struct Calls {
+  static constexpr const char* kName = "mpi";
 
-void sum(std::span<float> values);
-void sum(std::span<double> values);
-std::vector<std::string> gather(std::string_view bytes);
-void wait_asleep();
+  Place (*start)();
+  void (*stop)();
+  void (*abort)(int status);
+
+  void (*sum_floats)(std::span<float> values);
+  void (*sum_doubles)(std::span<double> values);
+  std::vector<std::string> (*gather)(std::string_view bytes);
+  void (*wait_asleep)();
+};
 
 }  // namespace effnet::mpi

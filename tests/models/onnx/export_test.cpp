@@ -4,7 +4,7 @@
 #include <onnx/checker.h>
 #include <onnx/shape_inference/implementation.h>
 
-#include "effnet/models/onnx/graph.h"
+#include "effnet/models/onnx/translate.h"
 #include "effnet/models/weights/description.h"
 #include "effnet/tests/models/small_family.h"
 #include "effnet/tests/support/support.h"

@@ -4,7 +4,7 @@ project(outside CXX)
 find_package(effnet 0.1 REQUIRED)
 
 file(READ ${PAGE} page)
-foreach(name fine_tune own_loop own_model lion)
+foreach(name classify fine_tune own_loop own_model lion)
   string(REGEX MATCH "// ${name}\\.cpp[^`]*" source "${page}")
   file(WRITE ${PROJECT_BINARY_DIR}/${name}.cpp "${source}")
   add_executable(${name} ${PROJECT_BINARY_DIR}/${name}.cpp)

@@ -1,18 +1,16 @@
 // A graph in ONNX's file format. This is the only file that knows ONNX's and protobuf's headers.
-#include "effnet/kernels/platform/error.h"
-#include "effnet/models/onnx/export.h"
-#include "effnet/models/onnx/graph.h"
-
-#ifdef EFFNET_HAS_ONNX
 #include <onnx/onnx_pb.h>
 
 #include <bit>
 #include <climits>
 
+#include "effnet/kernels/platform/error.h"
+#include "effnet/models/onnx/graph.h"
+
 namespace effnet::onnx_graph {
 namespace {
 
-void describe(onnx::ValueInfoProto& info, const char* name, const Shape& of_one_sample) {
+void describe(onnx::ValueInfoProto& info, const char* name, const Integers& of_one_sample) {
   info.set_name(name);
   onnx::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
   type.set_elem_type(onnx::TensorProto::FLOAT);
@@ -51,16 +49,13 @@ void write(onnx::TensorProto& proto, const Constant& constant) {
     for (const int64_t item : *integers) proto.add_int64_data(item);
     return;
   }
-  const auto& tensor = std::get<Tensor>(constant.value);
+  const auto& floats = std::get<Floats>(constant.value);
   proto.set_data_type(onnx::TensorProto::FLOAT);
-  for (const int64_t size : tensor.shape()) proto.add_dims(size);
-  proto.mutable_raw_data()->resize(tensor.bytes());
-  tensor.download(proto.mutable_raw_data()->data());
+  for (const int64_t size : floats.shape) proto.add_dims(size);
+  proto.set_raw_data(floats.values.data(), floats.values.size() * sizeof(float));
 }
 
-}  // namespace
-
-std::string serialize(const Graph& graph, const Metadata& metadata) {
+std::string serialize(const Graph& graph, const std::map<std::string, std::string>& metadata) {
   onnx::ModelProto model;
   model.set_ir_version(onnx::IR_VERSION_2020_5_8);
   model.add_opset_import()->set_version(kOpset);
@@ -81,17 +76,8 @@ std::string serialize(const Graph& graph, const Metadata& metadata) {
   return model.SerializeAsString();
 }
 
+}  // namespace
+
+extern "C" const ProtobufCalls effnet_plugin{serialize};
+
 }  // namespace effnet::onnx_graph
-
-bool effnet::exports_onnx() { return true; }
-
-#else
-
-std::string effnet::onnx_graph::serialize(const Graph& /*graph*/, const Metadata& /*metadata*/) {
-  throw Error(
-      "ONNX export was left out of this build. Install libonnx-dev and libprotobuf-dev, and build with EFFNET_ONNX");
-}
-
-bool effnet::exports_onnx() { return false; }
-
-#endif

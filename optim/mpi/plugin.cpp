@@ -1,5 +1,3 @@
-#include "effnet/optim/mpi/calls.h"
-
 #include <mpi.h>
 
 #include <chrono>
@@ -8,6 +6,7 @@
 #include <thread>
 
 #include "effnet/kernels/platform/error.h"
+#include "effnet/optim/mpi/calls.h"
 
 namespace effnet::mpi {
 namespace {
@@ -32,10 +31,6 @@ std::vector<int> gather_numbers(int number, MPI_Comm group) {
   return numbers;
 }
 
-}  // namespace
-
-bool is_built_in() { return true; }
-
 Place start() {
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);  // there are threads, but only this one calls MPI
@@ -51,11 +46,11 @@ Place start() {
 void stop() { MPI_Finalize(); }
 void abort(int status) { MPI_Abort(MPI_COMM_WORLD, status); }
 
-void sum(std::span<float> values) {
+void sum_floats(std::span<float> values) {
   MPI_Allreduce(MPI_IN_PLACE, values.data(), as_count(values.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
-void sum(std::span<double> values) {
+void sum_doubles(std::span<double> values) {
   MPI_Allreduce(MPI_IN_PLACE, values.data(), as_count(values.size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
@@ -78,5 +73,9 @@ void wait_asleep() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
+
+}  // namespace
+
+extern "C" const Calls effnet_plugin{start, stop, abort, sum_floats, sum_doubles, gather, wait_asleep};
 
 }  // namespace effnet::mpi

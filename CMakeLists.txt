@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
+if(SKBUILD) # pip is building a wheel
+  include(cmake/name-packages.cmake)
+endif()
 project(effnet VERSION 0.1.0 DESCRIPTION "Train and run EfficientNet from C++" LANGUAGES C CXX)
 
 option(EFFNET_TESTS "Build the tests" OFF)

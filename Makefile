@@ -9,21 +9,25 @@
 #   make lint              clang-format, clang-tidy, ruff and mypy
 #   make install [PREFIX=dir]
 #   make package           a .deb and a CPU-only tarball, in build/packages
+#   make wheel             the Python package with all that it needs, in build/packages
 #
 # CMAKE_FLAGS passes options on, as in: make CMAKE_FLAGS=-DEFFNET_CUDA=OFF
 
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+install-packages = cmake/install-packages cmake build optional
+# Packages have code for every supported card, unless CUDAARCHS chooses.
+all-cards = -DCMAKE_CUDA_ARCHITECTURES="$${CUDAARCHS:-75-real;80-real;90}"
 configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING -UEFFNET_MY_KERNEL $(CMAKE_FLAGS)
 pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(BUILD)/$(1) -j $(JOBS) && cpack -G $(1) --config $(BUILD)/$(1)/CPackConfig.cmake -B $(BUILD)/packages
 
-.PHONY: all demo test ptx lessons kernel lint install package clean
+.PHONY: all demo test ptx lessons kernel lint install package wheel clean
 .NOTPARALLEL:
 
 all:
-	@cmake/install-packages build
+	@$(install-packages)
 	@$(configure)
 	@cmake --build $(BUILD) -j $(JOBS) --target effnet
 
@@ -31,25 +35,25 @@ demo: all
 	$(BUILD)/bin/effnet demo $(if $(DATA),"$(DATA)")
 
 test:
-	@cmake/install-packages build test
+	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS)
 	OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
 ptx:
-	@cmake/install-packages build test
+	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON
 	@grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt || { echo "This needs nvcc, and the build has no CUDA."; exit 1; }
 	@cmake --build $(BUILD) -j $(JOBS) --target effnet_ptx
 
 lessons:
-	@cmake/install-packages build test
+	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS) --target lessons
 
 # The host shim comes first, as it catches a stray index that a card would let pass.
 kernel:
-	@cmake/install-packages build test
+	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON -DEFFNET_MY_KERNEL="$(if $(FILE),$$(realpath -m "$(FILE)"))"
 	@cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder_shim
 	@$(BUILD)/bin/lesson_8_ladder_shim
@@ -58,19 +62,23 @@ kernel:
 	else cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder && $(BUILD)/bin/lesson_8_ladder; fi
 
 lint:
-	@cmake/install-packages build test lint
+	@$(install-packages) test lint python
 	JOBS=$(JOBS) .ci/lint
 	.ci/lint-python
 
 install: all
-	@cmake --build $(BUILD) -j $(JOBS) --target effnet_shared
+	@cmake --build $(BUILD) -j $(JOBS) --target effnet_installed
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-# The .deb has code for every supported card. The tarball has none, and brings its own libraries.
+# The tarball and the wheel bring their own libraries. But not MPI, which must be the cluster's own.
 package:
-	@cmake/install-packages build package
-	$(call pack,DEB,-DCMAKE_INSTALL_PREFIX=/usr '-DCMAKE_CUDA_ARCHITECTURES=75;80;90')
+	@$(install-packages) package
+	$(call pack,DEB,-DCMAKE_INSTALL_PREFIX=/usr $(all-cards))
 	$(call pack,TGZ,-DEFFNET_CUDA=OFF -DEFFNET_MPI=OFF -DEFFNET_PORTABLE=ON)
+
+wheel:
+	@$(install-packages) python
+	@CMAKE_ARGS=$(all-cards)" -DEFFNET_MPI=OFF $(CMAKE_FLAGS)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) cmake/make-wheel $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

@@ -8,6 +8,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <memory>
 
 #include "effnet/kernels/platform/error.h"
@@ -81,6 +82,25 @@ void restrict_redirects(const Curl& curl, bool encrypted) {
   curl.set(CURLOPT_MAXREDIRS, 10L);
 }
 
+// libcurl knows where the certificates lie on the system that built it. A wheel carries it to other systems.
+void choose_certificates(const Curl& curl) {
+  if (const char* chosen = std::getenv("SSL_CERT_FILE"); chosen != nullptr && *chosen != '\0') {
+    curl.set(CURLOPT_CAINFO, chosen);
+    return;
+  }
+  std::error_code ignored;
+  const char* own = curl_version_info(CURLVERSION_NOW)->cainfo;
+  if (own == nullptr || std::filesystem::exists(own, ignored)) return;
+  // Debian's and Arch's, Red Hat's, SUSE's, and Alpine's.
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                           "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (!std::filesystem::exists(file, ignored)) continue;
+    curl.set(CURLOPT_CAINFO, file);
+    curl.set(CURLOPT_CAPATH, nullptr);
+    return;
+  }
+}
+
 }  // namespace
 
 HttpResponse fetch(const HttpRequest& request) {
@@ -105,9 +125,7 @@ HttpResponse fetch(const HttpRequest& request) {
   curl.set(CURLOPT_CONNECTTIMEOUT, long{request.timeout_seconds});
   curl.set(CURLOPT_LOW_SPEED_TIME, long{request.timeout_seconds});
   curl.set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  if (const char* certificates = std::getenv("SSL_CERT_FILE"); certificates != nullptr && *certificates != '\0') {
-    curl.set(CURLOPT_CAINFO, certificates);
-  }
+  choose_certificates(curl);
   curl.set(CURLOPT_ERRORBUFFER, message.data());
   curl.set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl.set(CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <system_error>
+#include <utility>
 
 #include "effnet/data/dataset/names.h"
 #include "effnet/data/dataset/patients.h"
@@ -59,12 +60,18 @@ class DicomProcess {
     }
   }
   ~DicomProcess() {
-    shutdown(socket_, SHUT_RDWR);
-    close(socket_);
-    waitpid(process_, nullptr, 0);
+    if (socket_ >= 0) end();
   }
   DicomProcess(const DicomProcess&) = delete;
   DicomProcess& operator=(const DicomProcess&) = delete;
+
+  // Returns its exit status, or -1 if a signal has killed it.
+  int end() {
+    shutdown(socket_, SHUT_RDWR);
+    close(std::exchange(socket_, -1));
+    int status = 0;
+    return waitpid(process_, &status, 0) == process_ && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
 
   // False if the process died.
   bool ask(std::string_view file, Wish wish, Image& image, std::string& text) const {
@@ -95,7 +102,12 @@ bool ask_process(std::string_view file, Wish wish, Image& image, std::string& te
   thread_local std::optional<DicomProcess> process;
   if (!process) process.emplace();
   if (process->ask(file, wish, image, text)) return true;
+  constexpr int kLoaderFailed = 127;
+  const int status = process->end();
   process.reset();
+  if (status == kLoaderFailed) {
+    throw Error("reading DICOM needs a system library that is missing. Run " + dicom_program() + " to see which");
+  }
   return false;
 }
 

@@ -62,7 +62,8 @@ struct Predict {
     app.add_option("--csv", csv, "Write the predictions as a table; - is standard output")->type_name("FILE");
     app.add_flag("--overwrite", overwrite, "Replace the file that --csv names")->needs("--csv");
     app.add_flag("--ensemble", ensemble, "Average the models of all of a run's folds and seeds");
-    app.add_option("--heatmaps", heat_maps, "Write Grad-CAM overlays there, of each image's class or flagged findings")
+    app.add_option("--heatmaps", heat_maps,
+                   "Write Grad-CAM overlays there, of what is flagged or else the likeliest class")
         ->type_name("FOLDER");
     app.add_option("--heatmap-of", heat_map_of, "Of this class or finding instead, whatever is predicted")
         ->type_name("CLASS")

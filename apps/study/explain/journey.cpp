@@ -104,9 +104,7 @@ Journey follow(const Model& model, const Image& image) {
       network_classifier(model, device)->probabilities({&journey.picture, 1}).values();
   journey.has_findings = model.threshold.has_findings();
   journey.flagged = model.threshold.flagged(model.classes, p);
-  journey.label = journey.has_findings && !journey.flagged.empty()
-                      ? std::ranges::max(journey.flagged, {}, [&](int k) { return p[k]; })
-                      : static_cast<int>(std::max_element(p.begin(), p.end()) - p.begin());
+  journey.label = class_to_explain(p, journey.flagged);
   journey.evidence = grad_cam(model, journey.picture, journey.label);
   watch_forward_pass(network, input, journey);
   measure_gradients(network, input, journey);

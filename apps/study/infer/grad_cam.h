@@ -1,8 +1,14 @@
 // Grad-CAM (Selvaraju et al., 2017): where in an image the evidence for a class lies.
 //
-//   weight[c] = mean over pixels of d logit / d A[pixel][c],    map[pixel] = ReLU(sum over c of weight[c] A[pixel][c])
+//   weight[c] = mean over cells of d logit / d A[cell][c],    map[cell] = ReLU(sum over c of weight[c] A[cell][c])
 //
 // A is the backbone's last feature maps, so the map is as coarse as they are: 7 x 7 for an image of 224 x 224.
+//
+// With fewer cells than that, each one sees the whole image and the map says nothing. A is then the output of the last
+// block that has enough. So far from the classifier a channel's gradient changes its sign from cell to cell, and its
+// mean is noise, so each value is weighed by its own gradient:
+//
+//   map[cell] = sum over c of ReLU(A[cell][c] d logit / d A[cell][c]),  less the median of all cells
 #pragma once
 
 #include <span>
@@ -13,10 +19,15 @@
 
 namespace effnet {
 
-// `picture` is as fit_to_input() gives it. Leaves the network in evaluation mode.
+constexpr int kLeastHeatMapSide = 7;
+
+// `picture` is as fit_to_input() gives it. Leaves the network in evaluation mode, and its gradients alone.
 report::HeatMap grad_cam(const Model& model, const Image& picture, int target_class);
 // Of a batch, with a class for each picture.
 std::vector<report::HeatMap> grad_cam(const Model& model, std::span<const Image> pictures,
                                       std::span<const int> target_classes);
+
+// The class that a heat map is of unless another is asked for: the likeliest that is flagged, or else the likeliest.
+int class_to_explain(std::span<const float> probabilities, std::span<const int> flagged);
 
 }  // namespace effnet

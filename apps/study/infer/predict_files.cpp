@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "effnet/apps/study/infer/batches.h"
+#include "effnet/apps/study/infer/grad_cam.h"
 #include "effnet/apps/study/run/claim.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/tensor/parallel.h"
@@ -14,17 +15,26 @@
 namespace effnet {
 namespace {
 
-Image under_heat_map(const Prediction& prediction, const report::HeatMap& map, Fit fit) {
-  if (fit == Fit::crop) return report::overlay(prediction.picture, map);
-  // The model saw all of the picture, so the map can lie over it in its own proportions.
-  constexpr double kLongestSide = 768;
-  const Image whole = read_image(prediction.path);
-  const double scale = std::min(1.0, kLongestSide / std::max(whole.height, whole.width));
-  const auto scaled = [&](int side) { return std::max(1, static_cast<int>(std::lround(side * scale))); };
-  if (fit == Fit::squash) return report::overlay(resize(whole, scaled(whole.height), scaled(whole.width)), map);
+// `shown` is the whole image, or all that the model saw if it crops. The map lies over it in its own proportions.
+Image under_heat_map(const Image& shown, const report::HeatMap& map, Fit fit) {
+  constexpr int kLongestSide = 768;
+  const int longest = std::max(shown.height, shown.width),
+            side = std::clamp(longest, report::kLegendWidth, kLongestSide);
+  const auto scaled = [&](int length) {
+    return std::max(1, static_cast<int>(std::lround(1.0 * length * side / longest)));
+  };
+  if (fit != Fit::pad) return report::overlay(resize(shown, scaled(shown.height), scaled(shown.width)), map);
   // The map also covers the bars, which are cut off again.
-  const int side = scaled(std::max(whole.height, whole.width));
-  return cut_out(report::overlay(fit_to_input(whole, {.size = side, .fit = Fit::pad}), map), padded_place(whole, side));
+  return cut_out(report::overlay(fit_to_input(shown, {.size = side, .fit = Fit::pad}), map), padded_place(shown, side));
+}
+
+// "93.1% Covid (flagged)". The figure comes first, so that a long name cannot push it out.
+std::string heat_map_label(const ImageClassifier& model, int k, std::span<const float> probabilities,
+                           std::span<const int> flagged) {
+  const std::string& name = model.classes().at(k);
+  const bool is_ascii = std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; });
+  return fmt::format("{:.1f}% {}{}{}", 100 * probabilities[k], is_ascii ? "" : fmt::format("class {}: ", k), name,
+                     std::ranges::count(flagged, k) > 0 ? " (flagged)" : "");
 }
 
 // A class as part of a file's name. What some system forbids there is written as in a URL.
@@ -111,7 +121,11 @@ void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predict
   const std::vector<report::HeatMap> maps = model.heat_maps(pictures, labels);
   for_each_item(std::ssize(maps), [&](int64_t i) {
     const Prediction& prediction = predictions[places[i]];
-    std::string png = encode_png(under_heat_map(prediction, maps[i], model.preprocessing().fit));
+    const Fit fit = model.preprocessing().fit;
+    const Image overlaid =
+        under_heat_map(fit == Fit::crop ? prediction.picture : read_image(prediction.path), maps[i], fit);
+    std::string png = encode_png(report::with_legend(
+        overlaid, maps[i], heat_map_label(model, labels[i], prediction.probabilities, prediction.flagged)));
     write_file(files[places[i]], png.insert(kPngHeaderBytes, origin_chunk(prediction.path)), Sync::skip);
   });
 }
@@ -125,8 +139,8 @@ std::vector<HeatMapFiles> explain_answers(ImageClassifier& model, std::span<cons
   for (const Prediction& prediction : predictions) {
     HeatMapFiles& own = each.emplace_back();
     if (!prediction.error.empty()) continue;
-    for (const int k :
-         named >= 0 ? std::vector{named} : (is_of_label ? std::vector{prediction.label} : prediction.flagged)) {
+    const int one = named >= 0 ? named : class_to_explain(prediction.probabilities, prediction.flagged);
+    for (const int k : named >= 0 || is_of_label ? std::vector{one} : prediction.flagged) {
       subjects.emplace_back(prediction).label = k;
       files.push_back(names.claim(prediction.path, is_of_label ? "" : name_in_file(model.classes()[k], k)));
       own.emplace_back(k, files.back());
@@ -134,6 +148,18 @@ std::vector<HeatMapFiles> explain_answers(ImageClassifier& model, std::span<cons
   }
   write_heat_maps(model, subjects, files);
   return each;
+}
+
+ExplainedImage explain_image(ImageClassifier& model, const ImageSource& source, std::optional<int> target) {
+  const Image image = image_from(source), picture = fit_to_input(image, model.preprocessing());
+  const std::vector<float> probabilities = model.probabilities({&picture, 1}).values();
+  const std::vector<int> flagged = model.threshold.flagged(model.classes(), probabilities);
+  const int k = target.value_or(class_to_explain(probabilities, flagged));
+  const report::HeatMap map = model.heat_maps({&picture, 1}, {&k, 1}).at(0);
+  const Fit fit = model.preprocessing().fit;
+  return {k, map,
+          report::with_legend(under_heat_map(fit == Fit::crop ? picture : image, map, fit), map,
+                              heat_map_label(model, k, probabilities, flagged))};
 }
 
 }  // namespace effnet

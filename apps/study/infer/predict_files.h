@@ -3,11 +3,12 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "effnet/apps/study/infer/image_classifier.h"
-#include "effnet/data/image/image.h"
+#include "effnet/data/image/source.h"
 
 namespace effnet {
 
@@ -44,16 +45,24 @@ class HeatMapNames {
   std::map<std::string, int> last_numbers_;  // by NAME
 };
 
-// Writes each file's picture under the Grad-CAM map of its predicted class, as a PNG file with the name at the same
+// Writes each file's picture under the Grad-CAM map of its `label`, as a PNG file with the name at the same
 // place, on all cores. Predictions with an error are left out.
 void write_heat_maps(ImageClassifier& model, std::span<const Prediction> predictions,
                      std::span<const std::string> files);
 
 // The class and the file of each of an image's heat maps.
 using HeatMapFiles = std::vector<std::pair<int, std::string>>;
-// Names and writes the heat maps of each prediction: of its class, or of each flagged finding, or else of the class
-// `named`. The name says what a map is of, unless that is the one predicted class.
+// Names and writes the heat maps of each prediction: of the class `named`, or else of each flagged finding, or else of
+// its class_to_explain(). A file's name says what its map is of, except in the last case.
 std::vector<HeatMapFiles> explain_answers(ImageClassifier& model, std::span<const Prediction> predictions,
                                           HeatMapNames& names, int named = -1);
+
+struct ExplainedImage {
+  int target = 0;       // the class
+  report::HeatMap map;  // over the square that the model saw
+  Image picture;        // as in a heat map's file: the image under the map, with a label and a scale
+};
+// One image's heat map, of the class `target` or else of its class_to_explain().
+ExplainedImage explain_image(ImageClassifier& model, const ImageSource& source, std::optional<int> target = {});
 
 }  // namespace effnet

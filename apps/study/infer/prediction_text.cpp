@@ -71,6 +71,7 @@ std::string PredictionText::json(const Prediction& prediction, const HeatMapFile
   if (!used_.empty()) item["model"] = used_;
   for (const auto& [k, file] : heat_maps)
     (threshold_.has_findings() ? item["heatmaps"][classes_[k]] : item["heatmap"]) = file;
+  if (item.contains("heatmap")) item["heatmap_of"] = classes_[heat_maps[0].first];
   return text();
 }
 

@@ -1,6 +1,7 @@
 #include "effnet/apps/study/report/overlay.h"
 
 #include <fmt/core.h>
+#include <stb_easy_font.h>
 
 #include <algorithm>
 #include <array>
@@ -61,18 +62,72 @@ void tint(uint8_t* pixel, float heat) {
   }
 }
 
+float peak_of(const HeatMap& map) {
+  float peak = 0;
+  for (const float value : map.values) peak = std::isfinite(value) ? std::max(peak, value) : peak;
+  return peak;
+}
+
+// One question mark for each letter that the font lacks, and three dots for what does not fit.
+std::string in_font(const std::string& text, int width) {
+  std::string shown;
+  for (const unsigned char byte : text) {
+    const bool continues_letter = (byte & 0xc0) == 0x80;  // in UTF-8
+    if (!continues_letter) shown += byte >= ' ' && byte <= '~' ? static_cast<char>(byte) : '?';
+  }
+  if (stb_easy_font_width(shown.data()) <= width) return shown;
+  shown.resize(std::min<size_t>(shown.size(), width));
+  while (!shown.empty() && stb_easy_font_width((shown + "...").data()) > width) shown.pop_back();
+  return shown + "...";
+}
+
+// In white. stb makes letters of rectangles, and gives each one's corners clockwise from the top left.
+void write_text(Image& image, int top, int left, std::string text) {
+  struct Corner {
+    float x, y, z, colour;
+  };
+  constexpr size_t kMostRectanglesOfLetter = 16;
+  std::vector<std::array<Corner, 4>> rectangles(text.size() * kMostRectanglesOfLetter);
+  rectangles.resize(stb_easy_font_print(left, top, text.data(), nullptr, rectangles.data(),
+                                        static_cast<int>(rectangles.size() * sizeof(rectangles[0]))));
+  for (const auto& corners : rectangles) {
+    const int from = static_cast<int>(corners[0].x), to = std::min(static_cast<int>(corners[2].x), image.width);
+    for (int y = static_cast<int>(corners[0].y); y < corners[2].y && from < to; ++y)
+      std::fill_n(image.row(y) + 3 * from, 3 * (to - from), 255);
+  }
+}
+
+// The label over a bar of the colours, as they look on a middling grey.
+Image legend(const HeatMap& map, const std::string& label, int width) {
+  constexpr int kHeight = 34, kMargin = 6, kScaleTop = 20, kBarLeft = 16, kBarWidth = 96, kBarHeight = 8, kGrey = 96;
+  Image strip = Image::black(kHeight, width, 3);
+  write_text(strip, kMargin, kMargin, in_font(label, width - 2 * kMargin));
+  const float peak = peak_of(map);
+  if (peak == 0) {
+    write_text(strip, kScaleTop, kMargin, "No part of the image counts for it");
+    return strip;
+  }
+  for (int y = kScaleTop; y < kScaleTop + kBarHeight; ++y) {
+    uint8_t* const bar = strip.row(y) + 3 * kBarLeft;
+    std::fill_n(bar, 3 * kBarWidth, kGrey);
+    for (int x = 0; x < kBarWidth; ++x) tint(bar + 3 * x, x / (kBarWidth - 1.F));
+  }
+  write_text(strip, kScaleTop, kMargin, "0");
+  write_text(strip, kScaleTop, kBarLeft + kBarWidth + 4, fmt::format("{:.2g} logits a cell", peak));
+  return strip;
+}
+
 }  // namespace
 
 Image overlay(const Image& picture, const HeatMap& map) {
   if (map.height < 1 || map.width < 1 || map.values.size() != static_cast<size_t>(map.height) * map.width) {
     throw Error(fmt::format("a heat map of {} x {} cannot have {} values", map.height, map.width, map.values.size()));
   }
-  std::vector<float> heat = map.values;
-  for (float& value : heat) value = std::isfinite(value) ? std::max(value, 0.F) : 0;
-  const float peak = *std::max_element(heat.begin(), heat.end());
+  const float peak = peak_of(map);
   Image tinted = to_rgb(picture);
   if (peak == 0) return tinted;
-  for (float& value : heat) value /= peak;
+  std::vector<float> heat = map.values;
+  for (float& value : heat) value = std::isfinite(value) ? std::max(value, 0.F) / peak : 0;
 
   std::vector<Taps> across(picture.width);
   for (int x = 0; x < picture.width; ++x) across[x] = taps_at(x, picture.width, map.width);
@@ -85,6 +140,19 @@ Image overlay(const Image& picture, const HeatMap& map) {
     }
   }
   return tinted;
+}
+
+Image with_legend(const Image& overlaid, const HeatMap& map, const std::string& label) {
+  const Image picture = to_rgb(overlaid);
+  const int width = std::max(picture.width, kLegendWidth), zoom = std::min(2, width / kLegendWidth);
+  const Image strip = legend(map, label, width / zoom);
+  Image whole = Image::black(picture.height + zoom * strip.height, width, 3);
+  for (int y = 0; y < picture.height; ++y) std::copy_n(picture.row(y), 3 * picture.width, whole.row(y));
+  for (int y = 0; y < zoom * strip.height; ++y) {
+    for (int x = 0; x < zoom * strip.width; ++x)
+      std::copy_n(strip.row(y / zoom) + 3 * (x / zoom), 3, whole.row(picture.height + y) + 3 * x);
+  }
+  return whole;
 }
 
 Illustration illustrate(int64_t image, const Image& picture, const HeatMap& map) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "effnet/apps/study/report/trial.h"
@@ -9,7 +10,7 @@
 
 namespace effnet::report {
 
-// A coarse grid over the whole picture. Only the values' ratios matter, and those below 0 count as 0.
+// A coarse grid over the whole picture. A value is what its cell adds to a logit, and one below 0 counts as 0.
 struct HeatMap {
   int height = 0, width = 0;
   std::vector<float> values;
@@ -18,6 +19,11 @@ struct HeatMap {
 // A colour picture of the same size. Heat shows from clear through purple and orange to yellow, at the map's maximum.
 // A map without a positive value leaves the picture as it is.
 Image overlay(const Image& picture, const HeatMap& map);
+
+// The same picture over a strip that has the label and the scale of the map's colours. It is at least kLegendWidth
+// wide. The letters are ASCII's, and any other shows as a question mark.
+constexpr int kLegendWidth = 256;
+Image with_legend(const Image& overlaid, const HeatMap& map, const std::string& label);
 
 // For Trial::illustrations. `image` is as in metrics::Case, and `picture` is what the model saw.
 Illustration illustrate(int64_t image, const Image& picture, const HeatMap& map);

@@ -47,7 +47,8 @@ TEST_CASE("train, eval and predict agree") {
     CHECK(predicted[i]["label"] == rows[i + 1].cells[2]);
     CHECK(predicted[i]["probabilities"]["clear"].get<double>() == doctest::Approx(std::stod(rows[i + 1].cells[3])));
     CHECK(predicted[i]["flagged"].is_boolean());
-    CHECK(read_image(predicted[i]["heatmap"].get<std::string>()).width == 32);
+    CHECK(read_image(predicted[i]["heatmap"].get<std::string>()).width == 256);
+    if (!predicted[i]["flagged"].get<bool>()) CHECK(predicted[i]["heatmap_of"] == predicted[i]["label"]);
   }
   CHECK(std::distance(fs::directory_iterator(work / "maps"), {}) == 9);
 }

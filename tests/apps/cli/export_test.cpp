@@ -9,7 +9,7 @@ TEST_CASE("a network other than EfficientNet trains, gives heat maps and is expo
       {"train", work.data(), "--out", run, "--model", "small_cnn", "--size", "32", "--epochs", "1", "--device", "cpu"});
   const auto predicted =
       run_for_json({"predict", run, work.data() + "/test", "--heatmaps", work / "maps", "--device", "cpu"});
-  CHECK(read_image(predicted.at(0)["heatmap"].get<std::string>()).width == 32);
+  CHECK(read_image(predicted.at(0)["heatmap"].get<std::string>()).width == 256);
 
   if (run_for_json({"info"})["onnx"] != "yes") return check_refusal({"export", run, file}, 1, "EFFNET_ONNX");
   check_refusal({"export", run, run + "/model.safetensors"}, 2, "does not end in .onnx");

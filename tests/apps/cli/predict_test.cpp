@@ -43,7 +43,7 @@ TEST_CASE("predict and explain name the flagged findings, and each gets its heat
   REQUIRE(item["heatmaps"].size() == 2);
   CHECK(item["heatmaps"]["=A/B"] == (work / "maps/wide.heatmap.=A%2FB.png").string());
   const Image map = read_image(work / "maps/wide.heatmap.Edema.png");
-  CHECK((map.height == 50 && map.width == 100));
+  CHECK((map.height == 128 + 34 && map.width == 256));  // enlarged, over its legend
   const std::vector<CsvRow> rows = parse_csv(read_file(work / "out.csv"));
   CHECK(cell_of(rows, 1, "predicted") == "=A/B|Edema");
   CHECK(std::stof(cell_of(rows, 1, "p_Mass")) == item["probabilities"]["Mass"].get<float>());

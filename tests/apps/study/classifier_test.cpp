@@ -1,6 +1,7 @@
 // What ImageClassifier adds to a network: mirror images, familiarity and ensembles.
 #include "effnet/apps/study/infer/ensemble.h"
 #include "effnet/apps/study/infer/familiar_images.h"
+#include "effnet/apps/study/infer/grad_cam.h"
 #include "effnet/apps/study/infer/inference_step.h"
 #include "effnet/apps/study/infer/predict_files.h"
 #include "effnet/apps/study/infer/predict_images.h"
@@ -45,9 +46,49 @@ TEST_CASE("the heat map of a padded picture lies where the evidence is") {
   HeatMapNames names(folder.path());
   predict_batches(model, Device::cpu(), paths, [&](auto batch) { explain_answers(model, batch, names); });
   const Image map = read_image(folder / "wide.heatmap.png");
-  REQUIRE((map.height == 64 && map.width == 128 && map.channels == 3));
-  CHECK(map.row(12)[3 * 100] > 180);
-  CHECK(map.row(22)[3 * 100] < 20);  // where a map that was stretched over the picture would put it
+  REQUIRE((map.height > 128 && map.width == 256 && map.channels == 3));
+  CHECK(map.row(24)[3 * 200] > 180);
+  CHECK(map.row(44)[3 * 200] < 20);  // where a map that was stretched over the picture would put it
+}
+
+TEST_CASE("a heat map is of the flagged class, though another is as likely, unless one is named") {
+  const TemporaryFolder folder;
+  const std::filesystem::path file = folder.write("one.png", encode_png(Image::black(32, 32, 1)));
+  const std::vector<std::string> paths{file};
+  LightMeter model;
+  const auto explained = [&](int named) {
+    HeatMapNames names(folder.path());
+    int k = -1;
+    predict_batches(model, Device::cpu(), paths,
+                    [&](auto batch) { k = explain_answers(model, batch, names, named).at(0).at(0).first; });
+    return k;
+  };
+  CHECK(explained(-1) == 0);
+  model.threshold = {"b", 0.2F};
+  CHECK(explained(-1) == 1);
+  CHECK(explained(0) == 0);
+  CHECK(explain_image(model, file).picture == to_rgb(read_image(folder / "one.heatmap.png")));
+  CHECK(explain_image(model, file, 0).picture != explain_image(model, file).picture);
+}
+
+TEST_CASE("a small image's heat map is of a finer layer, in any backbone, and leaves no gradients behind") {
+  struct Case {
+    const char* backbone;
+    int size, cells;
+  };
+  for (const Case& known : {Case{"efficientnet_b0", 64, 8}, Case{"resnet18", 48, 12}, Case{"small_cnn", 32, 8},
+                            Case{"small_cnn", 56, 7}, Case{"inception_v3", 75, 7}}) {
+    INFO(std::string(known.backbone));
+    Model model = new_model({.architecture = {.backbone = known.backbone, .size = known.size},
+                             .classes = {"a", "b"},
+                             .weights = kNoWeights});
+    model.network->head().start(HeadStart::pytorch, 1);
+    const report::HeatMap map = grad_cam(model, draw_phantom(PhantomKind::nodule, known.size, Random(1)).image, 1);
+    CHECK((map.height == known.cells && map.width == known.cells));
+    if (known.size != 56) CHECK(std::ranges::max(map.values) > 0);
+    for (const Tensor& parameter : model.network->parameters())
+      REQUIRE((parameter.requires_grad() && !parameter.grad()));
+  }
 }
 
 TEST_CASE("images in memory get the answers of their files") {

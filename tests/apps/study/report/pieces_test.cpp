@@ -7,6 +7,7 @@
 #include "effnet/apps/study/report/plot.h"
 #include "effnet/apps/study/report/table.h"
 #include "effnet/data/dataset/text.h"
+#include "effnet/data/image/resize.h"
 #include "effnet/tests/support/support.h"
 
 namespace effnet::report {
@@ -113,6 +114,18 @@ TEST_CASE("a heat map without heat changes nothing") {
   const Image picture = grey_picture(8, 9);
   CHECK(overlay(picture, {1, 2, {0, std::nanf("")}}) == to_rgb(picture));
   CHECK_ERROR("cannot have 1 values", overlay(picture, {2, 2, {1}}));
+}
+
+TEST_CASE("a legend lies below the picture, shows the label and the peak, and takes any text") {
+  const Image picture = to_rgb(grey_picture(40, 600));
+  const auto legend = [&](float peak, const std::string& label) { return with_legend(picture, {1, 1, {peak}}, label); };
+  const Image whole = legend(1, "Covid");
+  CHECK(cut_out(whole, {0, 0, 40, 600}) == picture);
+  CHECK(whole != legend(1, "Normal"));
+  CHECK(whole != legend(2, "Covid"));
+  CHECK(legend(1, "a肺\n\x7f") == legend(1, "a???"));
+  CHECK(legend(0, std::string(5000, 'W')).height == whole.height);
+  CHECK(with_legend(grey_picture(9, 3), {1, 1, {1e30F}}, "").width == kLegendWidth);
 }
 
 TEST_CASE("an illustration is small and keeps the picture's shape") {

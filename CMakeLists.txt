@@ -16,7 +16,7 @@ include(cmake/targets.cmake)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(TBB 2021 REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # Each folder uses only those before it.

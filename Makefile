@@ -38,7 +38,7 @@ test:
 	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS)
-	OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
 ptx:
 	@$(install-packages) test

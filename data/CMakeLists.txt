@@ -11,7 +11,8 @@ find_library(STB_LIBRARY stb)
 effnet_library(data *.cpp */*.cpp image/formats/*.cpp)
 target_include_directories(effnet_data SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 target_link_libraries(effnet_data PUBLIC effnet_tensor PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF hwy::hwy
-                      PkgConfig::data_libraries ${CSV_LIBRARY} OpenMP::OpenMP_CXX)
+                      PkgConfig::data_libraries ${CSV_LIBRARY})
+target_compile_options(effnet_data PRIVATE -fopenmp-simd)  # heeds `#pragma omp simd`, and starts no threads
 # Debian compiles stb into a library. Elsewhere it is only its headers.
 if(STB_LIBRARY)
   target_link_libraries(effnet_data PRIVATE ${STB_LIBRARY})

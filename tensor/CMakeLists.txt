@@ -1,6 +1,5 @@
 effnet_library(tensor *.cpp io/*.cpp)
-target_link_libraries(effnet_tensor PUBLIC effnet_cpu effnet_cuda fmt::fmt PRIVATE nlohmann_json::nlohmann_json
-                      OpenMP::OpenMP_CXX)
+target_link_libraries(effnet_tensor PUBLIC effnet_cpu effnet_cuda fmt::fmt PRIVATE nlohmann_json::nlohmann_json)
 
 # NVTX is headers alone. Not every installation of the toolkit has them.
 if(EFFNET_CUDA)

@@ -1,32 +1,30 @@
 #include "effnet/tensor/parallel.h"
 
 #include <atomic>
-#include <exception>
 #include <mutex>
 
-#include "effnet/kernels/platform/system.h"
+#include "effnet/kernels/platform/team.h"
 
 namespace effnet {
 
 void for_each_item(int64_t count, const std::function<void(int64_t)>& work, const Progress& progress) {
-  std::mutex mutex;
-  std::exception_ptr failure;
-  std::atomic<bool> failed = false;
+  std::atomic<int64_t> next = 0;
+  std::mutex reporting;
   int64_t done = 0;
-#pragma omp parallel for schedule(dynamic) num_threads(thread_count()) if (count > 1)
-  for (int64_t item = 0; item < count; ++item) {
-    if (failed) continue;
+  const auto take_items = [&](int /*member*/) {
     try {
-      work(item);
-      if (progress) {
-        const std::lock_guard lock(mutex);
+      for (int64_t item = next++; item < count; item = next++) {
+        work(item);
+        if (!progress) continue;
+        const std::lock_guard lock(reporting);
         progress(++done, count);
       }
     } catch (...) {
-      if (!failed.exchange(true)) failure = std::current_exception();
+      next = count;
+      throw;
     }
-  }
-  if (failure) std::rethrow_exception(failure);
+  };
+  count > 1 ? run_as_team(take_items) : take_items(0);
 }
 
 }  // namespace effnet

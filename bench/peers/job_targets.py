@@ -170,9 +170,8 @@ def predict(setting: Setting) -> Iterator[Finding]:
     for number in range(200 if setting.small else 3000 * cores):
         (folder / f"{number}.jpeg").hardlink_to(files[number % len(files)])
 
-    # Threads that wait must sleep, or they would count as busy.
     before = os.times()
-    answers = setting.effnet("predict", run, folder, variables={**os.environ, "OMP_WAIT_POLICY": "passive"})
+    answers = setting.effnet("predict", run, folder)
     after = os.times()
     seconds = after.elapsed - before.elapsed
     busy = (after.children_user + after.children_system - before.children_user - before.children_system) / seconds

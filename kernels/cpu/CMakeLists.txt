@@ -10,7 +10,7 @@ endif()
 set(EFFNET_CPU_TARGETS "${all_targets}" CACHE STRING "The Highway targets to compile, of: ${all_targets}")
 
 effnet_library(cpu *.cpp)
-target_link_libraries(effnet_cpu PUBLIC effnet_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(effnet_cpu PUBLIC effnet_kernels PRIVATE hwy::hwy)
 
 # simd/ is compiled once for each instruction set, into a namespace of its own. No -m flag is passed: Highway enables
 # the instructions for that namespace alone, so none can leak into an inline function that the whole program shares.

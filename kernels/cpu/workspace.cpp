@@ -1,12 +1,10 @@
 #include "effnet/kernels/cpu/workspace.h"
 
-#include <omp.h>
-
 #include <cstring>
-#include <exception>
 
 #include "effnet/kernels/platform/error.h"
 #include "effnet/kernels/platform/system.h"
+#include "effnet/kernels/platform/team.h"
 
 namespace effnet::kernels::cpu {
 namespace {
@@ -45,7 +43,7 @@ class FlushDenormals {
 
 }  // namespace
 
-int Workspace::threads() const { return is_task_ ? 1 : thread_count(); }
+int Workspace::threads() const { return is_task_ ? 1 : team_size(); }
 
 Workspace& Workspace::of_this_thread() {
   thread_local Workspace workspace;
@@ -67,35 +65,26 @@ void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task
     return;
   }
   if (Workspace& own = of_this_thread(); this != &own) return own.for_each(count, task);
-  // The team keeps its size however few the tasks are, because OpenMP ends the threads that a smaller team leaves out.
   const int team = count > 1 ? threads() : 1;
   while (std::ssize(workers_) < team) workers_.emplace_back(std::make_unique<Workspace>())->is_task_ = true;
 
   // Each thread starts on a run of neighbouring tasks. So it tends to meet the same rows in one pass after another, and
-  // stays clear of the others' cache lines. When it is done it helps them, which suits cores of unequal speed.
+  // stays clear of the others' cache lines. When it is done it helps them, which suits cores that are slower or busy.
   for (int thread = 0; thread < team; ++thread) {
     workers_[thread]->run_.next.store(count * thread / team, std::memory_order_relaxed);
     workers_[thread]->run_.end = count * (thread + 1) / team;
   }
-  std::exception_ptr failure;
-#pragma omp parallel num_threads(team) if (team > 1)
-  {
+  const auto work = [&](int thread) {
     const FlushDenormals flush;
-    const int thread = omp_get_thread_num();
-    try {
-      for (int helped = 0; helped < team; ++helped) {
-        Run& run = workers_[(thread + helped) % team]->run_;
-        while (run.next.load(std::memory_order_relaxed) < run.end) {
-          const int64_t index = run.next.fetch_add(1, std::memory_order_relaxed);
-          if (index < run.end) task(index, *workers_[thread]);
-        }
+    for (int helped = 0; helped < team; ++helped) {
+      Run& run = workers_[(thread + helped) % team]->run_;
+      while (run.next.load(std::memory_order_relaxed) < run.end) {
+        const int64_t index = run.next.fetch_add(1, std::memory_order_relaxed);
+        if (index < run.end) task(index, *workers_[thread]);
       }
-    } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
     }
-  }
-  if (failure) std::rethrow_exception(failure);
+  };
+  team > 1 ? run_as_team(work) : work(0);
 }
 
 void Workspace::for_each_range(int64_t count, int64_t step, Callback<void(Range)> task) {

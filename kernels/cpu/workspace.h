@@ -11,8 +11,8 @@
 #include <memory>
 #include <vector>
 
-#include "effnet/kernels/cpu/callback.h"
 #include "effnet/kernels/cpu/ranges.h"
+#include "effnet/kernels/platform/callback.h"
 
 namespace effnet::kernels::cpu {
 

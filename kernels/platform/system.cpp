@@ -1,7 +1,6 @@
 #include "effnet/kernels/platform/system.h"
 
 #include <dlfcn.h>
-#include <omp.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -16,6 +15,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "effnet/kernels/platform/affinity.h"
@@ -89,7 +89,8 @@ std::atomic<int> chosen_threads{0};
 }  // namespace
 
 int available_cores() {
-  double cores = omp_get_num_procs();
+  const std::vector<int> allowed = allowed_cores();
+  double cores = allowed.empty() ? std::max(std::thread::hardware_concurrency(), 1U) : allowed.size();
   for (const fs::path& group : cgroup_folders("cpu")) {
     auto quota = number_in(group / "cpu.max"), period = number_in(group / "cpu.max", 1);
     if (!quota) quota = number_in(group / "cpu.cfs_quota_us"), period = number_in(group / "cpu.cfs_period_us");
@@ -119,7 +120,12 @@ void adopt_cores_of_parent() {}
 #endif
 
 int thread_count() {
-  static const int by_default = std::getenv("OMP_NUM_THREADS") != nullptr ? omp_get_max_threads() : available_cores();
+  // Clusters set OpenMP's variable for every program that has threads.
+  static const int by_default = [] {
+    const char* given = std::getenv("OMP_NUM_THREADS");
+    const int threads = given != nullptr ? std::atoi(given) : 0;
+    return threads > 0 ? threads : available_cores();
+  }();
   const int chosen = chosen_threads;
   return chosen > 0 ? chosen : by_default;
 }

@@ -1,2 +1,2 @@
 effnet_library(metrics *.cpp)
-target_link_libraries(effnet_metrics PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE effnet_kernels OpenMP::OpenMP_CXX)
+target_link_libraries(effnet_metrics PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE effnet_tensor)

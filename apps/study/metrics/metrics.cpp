@@ -10,7 +10,7 @@
 #include "effnet/apps/study/metrics/intervals.h"
 #include "effnet/apps/study/metrics/scores.h"
 #include "effnet/kernels/formulas/random.h"
-#include "effnet/kernels/platform/system.h"
+#include "effnet/tensor/parallel.h"
 
 namespace effnet::metrics {
 namespace {
@@ -138,12 +138,11 @@ class Evaluator {
         predictions_.is_dense() || static_cast<double>(rows_.size()) * classes * options_.resamples <= kMostAreaWork;
     const double tolerance = classes <= 20 ? 0.002 : 0.05;
     ranked_.resize(classes);
-#pragma omp parallel for num_threads(thread_count()) if (predictions_.size() * classes > 20'000)
-    for (int c = 0; c < classes; ++c) {
-      Ranking ranking(predictions_, c);
+    for_each_item(classes, [&](int64_t c) {
+      Ranking ranking(predictions_, static_cast<int>(c));
       ranked_[c] = {ranking.areas(), thin(ranking.roc(), tolerance), thin(ranking.precision_recall(), tolerance)};
       if (keep) ranked_[c].ranking = std::move(ranking);
-    }
+    });
   }
 
   // The figures, without intervals, if row i counts weights[i] times.
@@ -238,14 +237,13 @@ class Evaluator {
     const std::vector<Estimate*> estimates = estimates_in(metrics);
     const size_t resamples = options_.resamples;
     std::vector<double> samples(estimates.size() * resamples);
-#pragma omp parallel for num_threads(thread_count())
-    for (size_t r = 0; r < resamples; ++r) {
+    for_each_item(options_.resamples, [&](int64_t r) {
       const std::vector<int32_t> weights = resample(groups_, kernels::random_bits(options_.seed, r));
       Metrics drawn =
           figures(weights, [&](int c) { return ranked_[c].ranking ? ranked_[c].ranking->areas(weights) : Areas{}; });
       const std::vector<Estimate*> values = estimates_in(drawn);
       for (size_t e = 0; e < values.size(); ++e) samples[e * resamples + r] = values[e]->value;
-    }
+    });
     for (size_t e = 0; e < estimates.size(); ++e) {
       set_percentiles(*estimates[e], std::span(samples).subspan(e * resamples, resamples));
     }

@@ -44,6 +44,17 @@ void Process::wait_for(const std::string& text) const {
   REQUIRE_MESSAGE(contains(err, text), err);
 }
 
+int Process::watch_threads() const {
+  int most = 0;
+  for (siginfo_t ended{}; waitid(P_PID, id_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;) {
+    std::error_code gone;
+    const std::filesystem::directory_iterator threads("/proc/" + std::to_string(id_) + "/task", gone);
+    most = std::max(most, static_cast<int>(std::distance(begin(threads), end(threads))));
+    std::this_thread::sleep_for(std::chrono::microseconds(300));
+  }
+  return most;
+}
+
 Outcome Process::wait() {
   REQUIRE(id_ > 0);
   int status = 0;

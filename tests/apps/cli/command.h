@@ -43,6 +43,8 @@ class Process {
   void signal(int number) const;
   // Until standard error holds this text.
   void wait_for(const std::string& text) const;
+  // Until it ends. The most threads that it was seen to have.
+  int watch_threads() const;
   Outcome wait();
 
  private:

@@ -26,17 +26,18 @@ std::vector<Arguments> commands_on(const Workspace& work, const std::string& out
 TEST_CASE("no command starts more threads than it may, and none has results that depend on them") {
   const Workspace work;
   run_for_json(work.small("train", "run"));
-  // OpenMP's own default is larger, as on a machine with a cgroup's quota, and it tells the size of each team.
-  const Arguments watched{"/usr/bin/env", "OMP_NUM_THREADS=5", "OMP_DISPLAY_AFFINITY=true",
-                          "OMP_AFFINITY_FORMAT=team of %N"};
+  const Arguments by_default{"/usr/bin/env", "OMP_NUM_THREADS=9"};
   for (const Arguments& command : commands_on(work, "out")) {
     INFO(command[0]);
-    const auto results_on = [&](const std::string& threads) {
+    const auto results_on = [&](int threads) {
       fs::remove_all(work / "out");
       fs::create_directory(work / "out");
-      const Outcome outcome = Process(command + Arguments{"--threads", threads}, {}, watched).wait();
+      Process process(command + Arguments{"--threads", std::to_string(threads)}, {}, by_default);
+      const int most = process.watch_threads();
+      const Outcome outcome = process.wait();
       REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-      CHECK(!contains(outcome.err + outcome.out, "team of 5"));
+      CHECK(most <= threads);
+      if (command[0] == "train") CHECK(most >= threads);
       // The reports of training also hold times.
       std::map<std::string, std::string> results;
       if (fs::is_empty(work / "out")) results["standard output"] = outcome.out;
@@ -44,9 +45,8 @@ TEST_CASE("no command starts more threads than it may, and none has results that
         if (file.extension() == ".safetensors" || file.extension() == ".csv" || file.extension() == ".png")
           results[file] = read_file(file);
       }
-      if (threads == "3") CHECK(contains(outcome.err, "team of 3"));
       return results;
     };
-    CHECK((results_on("1") == results_on("3")));
+    CHECK((results_on(1) == results_on(3)));
   }
 }

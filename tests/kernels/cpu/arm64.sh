@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Builds cpu_test for arm64 and runs it under QEMU; arguments go to the test. The kernels need only libraries that are
-# all headers, so the host's copies serve. On Debian: apt-get install g++-aarch64-linux-gnu qemu-user
+# Builds cpu_test for arm64 and runs it under QEMU; arguments go to the test. But for oneTBB, the kernels need only
+# libraries that are all headers, so the host's copies serve. On Debian:
+#   dpkg --add-architecture arm64 && apt-get update && apt-get install g++-aarch64-linux-gnu qemu-user libtbb-dev:arm64
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
 
@@ -13,10 +14,10 @@ printf '#include "effnet/%s"\n' tests/kernels/cases/*.cpp tests/kernels/cpu/cpu_
   >$out/tests.cpp
 
 compile() {
-  aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -fopenmp -I$out/include \
+  aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -fopenmp-simd -I$out/include \
     -idirafter /usr/include -DFMT_HEADER_ONLY -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS "$@"
 }
 compile -O2 -fno-math-errno -DHWY_COMPILE_ONLY_STATIC -DHWY_BASELINE_TARGETS=HWY_NEON -c $out/simd.cpp -o $out/simd.o
 compile -O1 -DEFFNET_HAS_NEON -DHWY_COMPILE_ONLY_STATIC -DEFFNET_TESTS_FOLDER="\"$PWD/tests\"" $out/{simd.o,kernels.cpp,tests.cpp} \
-  tests/support/main.cpp -o $out/cpu_test
-OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $out/cpu_test "$@"
+  tests/support/main.cpp -ltbb -o $out/cpu_test
+qemu-aarch64 -L /usr/aarch64-linux-gnu $out/cpu_test "$@"

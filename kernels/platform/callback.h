@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-namespace effnet::kernels::cpu {
+namespace effnet {
 
 template <class Signature>
 class Callback;
@@ -27,4 +27,4 @@ class Callback<Result(Arguments...)> {
   Result (*call_)(const void*, Arguments...) = nullptr;
 };
 
-}  // namespace effnet::kernels::cpu
+}  // namespace effnet

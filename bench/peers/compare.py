@@ -32,7 +32,9 @@ def default_rivals(case: Case, device: str) -> list[str]:
     if device == "cuda":
         return ["graph", "compile"]
     # For training on the CPU torch.compile takes minutes to compile, and then loses to eager PyTorch.
-    return ["eager"] if case.training else ["compile", "onnxruntime"]
+    if case.training:
+        return ["eager"]
+    return ["compile", "onnxruntime", "openvino", *(["streams"] if case.batch > 1 else [])]
 
 
 class Rival:

@@ -9,6 +9,8 @@ A training step is forward, label-smoothed loss, backward and fused AdamW. The r
     graph         eager, with the whole step replayed as one CUDA graph
     compile       under torch.compile, with weights frozen for inference; on a GPU also as one graph
     onnxruntime   inference on the CPU
+    openvino      inference on the CPU in fp32, with a batch as one request
+    streams       openvino, with the images of a batch shared out among one stream a core
 """
 
 import argparse
@@ -20,11 +22,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 Step = Callable[[], object]
-RIVALS = ["tutorial", "eager", "graph", "compile", "onnxruntime"]
+RUNTIMES = ["onnxruntime", "openvino", "streams"]
+RIVALS = ["tutorial", "eager", "graph", "compile", *RUNTIMES]
 WARM_UP_STEPS = 2
 FEWEST_SAMPLES = 3
 
@@ -118,21 +122,51 @@ def export_onnx(case: Case, path: Path) -> None:
     torch.onnx.export(model, torch.randn(case.batch, 3, case.size, case.size), path, input_names=["x"], dynamo=False)
 
 
-def onnxruntime_step(case: Case, threads: int) -> Step:
-    import numpy
+def onnxruntime_step(path: Path, images: Any, threads: int) -> Step:
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(path), options)
+    return lambda: session.run(None, {"x": images})
+
+
+def openvino_step(path: Path, images: Any, threads: int, streams: bool) -> Step:
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "THROUGHPUT" if streams else "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",  # where the processor has bf16, that is its default
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    model = openvino.Core().compile_model(str(path), "CPU", settings)
+    if not streams:
+        request = model.create_infer_request()
+        return lambda: request.infer(images, share_inputs=True)
+    queue = openvino.AsyncInferQueue(model)
+
+    def step() -> None:
+        for image in images:
+            queue.start_async(image[None], share_inputs=True)
+        queue.wait_all()
+
+    return step
+
+
+def runtime_step(rival: str, case: Case, threads: int) -> Step:
+    import numpy
+
+    images = numpy.random.default_rng(0).standard_normal((case.batch, 3, case.size, case.size), numpy.float32)
     with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own, so that PyTorch does not count towards ONNX Runtime's memory.
+        # In a process of its own, so that PyTorch does not count towards the runtime's memory.
         path = Path(folder) / "model.onnx"
-        exporter = multiprocessing.get_context("spawn").Process(target=export_onnx, args=(case, path))
+        exported = replace(case, batch=1) if rival == "streams" else case
+        exporter = multiprocessing.get_context("spawn").Process(target=export_onnx, args=(exported, path))
         exporter.start()
         exporter.join()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(str(path), options)
-    images = numpy.random.default_rng(0).standard_normal((case.batch, 3, case.size, case.size), numpy.float32)
-    return lambda: session.run(None, {"x": images})
+        if rival == "onnxruntime":
+            return onnxruntime_step(path, images, threads)
+        return openvino_step(path, images, threads, streams=rival == "streams")
 
 
 def peak_mib(device: str) -> int:
@@ -172,12 +206,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3, help="how long to time, after the warm-up")
     parser.add_argument("--serve", action="store_true", help="report the warm-up, then time once for each input line")
     arguments = parser.parse_args()
-    if arguments.rival != "onnxruntime":
+    if arguments.rival not in RUNTIMES:
         step = torch_step(arguments.rival, arguments.case, arguments.device, arguments.threads)
     elif arguments.case.training or arguments.device != "cpu":
-        parser.error("onnxruntime is timed only for inference on the CPU")
+        parser.error(f"{arguments.rival} is timed only for inference on the CPU")
     else:
-        step = onnxruntime_step(arguments.case, arguments.threads)
+        step = runtime_step(arguments.rival, arguments.case, arguments.threads)
 
     milliseconds(step, arguments.device, WARM_UP_STEPS)
     if arguments.serve:

@@ -18,7 +18,12 @@ namespace {
 double rough_value_count(const Architecture& architecture) {
   const KnownBackbone& known = known_backbone(architecture.backbone);
   const double width = architecture.width.value_or(known.width), depth = architecture.depth.value_or(known.depth);
-  double count = 4e6 * width * width * std::max(depth, 0.5), inputs = std::max(1280 * width, 8.0);
+  double count = 0, inputs = std::max(1280 * width, 8.0);
+  const Family family = known.family.value_or(efficientnet_family());
+  for (const Family::Stage& stage : family.stages) {
+    const double narrow = stage.channels * width, taps = stage.fused ? stage.kernel * stage.kernel : 1;
+    count += std::ceil(stage.repeats * depth) * (taps + 1) * stage.expansion * narrow * narrow;
+  }
   if (architecture.head.pooling == HeadConfig::Pooling::window) {
     const int side = kernels::ceil_div(architecture.size, 32) / architecture.head.window;
     inputs *= side * side;
@@ -182,6 +187,11 @@ Model open_model(const std::string& source, const OpenOptions& options) {
   return model;
 }
 
+bool is_pretrained(const std::string& backbone, const std::string& weights) {
+  if (!weights.empty() && weights != kClassicWeights) return weights != kNoWeights;
+  return !known_backbone(backbone.empty() ? kDefaultBackbone : backbone).from_scratch;
+}
+
 Model new_model(const NewModelOptions& options) {
   if (options.weights == kClassicWeights) {
     NewModelOptions published = options;
@@ -205,14 +215,14 @@ Model new_model(const NewModelOptions& options) {
   preprocessing.size = known.size;
 
   std::optional<WeightSource> weights;
-  if (options.weights != kNoWeights && !(options.weights.empty() && known.from_scratch)) {
+  if (is_pretrained(known.name, options.weights)) {
     // A default is always the hub's, whatever lies in the current folder.
     const bool is_default = options.weights.empty();
     if (is_default && (known.weights.empty() || !same_backbone_tensors(architecture, {known.name}))) {
       throw UsageError(fmt::format(
           "no weights are published for {}. Choose {}, or pass --weights (none trains from "
           "scratch)",
-          backbone_title(architecture), known.weights.empty() ? "tf_" + known.name : "one of B0 to B7 as it is"));
+          backbone_title(architecture), known.weights.empty() ? "tf_" + known.name : known.name + " as it is"));
     }
     weights = open_source(is_default ? std::string(kHubPrefix) + known.weights : options.weights,
                           {chosen ? architecture : Architecture(), /*backbone_only=*/true, options.progress});

@@ -69,6 +69,8 @@ struct NewModelOptions {
 // weights' normalisation and interpolation, and sees whole pictures (Fit::squash) without CLAHE. What was
 // fitted after their training, such as a threshold, is left behind. If the weights cannot be had, it throws.
 Model new_model(const NewModelOptions& options);
+// Whether new_model() loads any weights for these two options.
+bool is_pretrained(const std::string& backbone, const std::string& weights);
 
 // All of it but the tensors and the familiarity. Throws an Error for a model that open_model() would refuse.
 Metadata metadata_of(const Model& model);

@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
-#include "effnet/layers/mbconv.h"
-#include "effnet/models/backbones/backbone.h"
 #include "effnet/models/backbones/registry.h"
 #include "effnet/models/classical/pipeline.h"
 #include "effnet/models/model.h"
 #include "effnet/models/weights/hub.h"
+#include "effnet/models/weights/recognition.h"
 
 namespace effnet {
 namespace {
@@ -103,90 +101,6 @@ std::optional<ModelDescription> describe_by_config(const Location& location, Nam
   if (const std::optional<fs::path> processor = location.companion("preprocessor_config.json")) {
     description->preprocessing = naming_file(*processor, [&] { return from_processor_config(read_file(*processor)); });
   }
-  return description;
-}
-
-// The length of the first axis of a tensor that timm calls `name`; 0 if there is none.
-int64_t rows_of(const WeightSource& source, const std::string& name) {
-  const auto found = source.file.entries().find(translate_names({name}, source.naming).at(name));
-  return found == source.file.entries().end() || found->second.shape.empty() ? 0 : found->second.shape[0];
-}
-
-// Which of B0 to B7 it is. Each has a wider last layer than the one before, but for B1, which only has more blocks.
-int recognize_efficientnet(const WeightSource& source) {
-  const auto& entries = source.file.entries();
-  const int64_t channels = rows_of(source, "conv_head.weight");
-  // A block has one filter bank with a single input channel. So has the stem of a model for grey pictures.
-  const std::string stem = translate_names({"conv_stem.weight"}, source.naming).begin()->second;
-  const int64_t blocks = std::count_if(entries.begin(), entries.end(), [&](const auto& entry) {
-    return entry.second.shape.size() == 4 && entry.second.shape[1] == 1 && entry.first != stem;
-  });
-  const SkipInitialization unset;
-  for (int b = 0; const KnownBackbone* known = find_backbone(fmt::format("efficientnet_b{}", b)); ++b) {
-    const std::shared_ptr<Backbone> candidate = known->make({});
-    if (candidate->channels() > channels) break;
-    if (candidate->channels() == channels && std::ssize(candidate->find_all<MBConv>()) >= blocks) return b;
-  }
-  throw Error(
-      fmt::format("{} does not say what model it holds, and its tensors are not those of EfficientNet-B0 to B7 "
-                  "under the names of timm, torchvision or transformers, nor those of another model that effnet has",
-                  source.file.path().string()));
-}
-
-// A wrong guess would load without complaint and give wrong results, so there is none.
-bool is_from_tensorflow(const WeightSource& source, int b, const std::string& expected) {
-  if (source.naming != Naming::timm) return source.naming == Naming::transformers;
-  if (!expected.empty()) return expected.starts_with("tf_");
-  const std::string name = fmt::format("efficientnet_b{}", b), file_name = source.file.path().filename();
-  if (file_name.find(name) != std::string::npos) return file_name.find("tf_" + name) != std::string::npos;
-  throw Error(
-      fmt::format("{0} holds either {1} or tf_{1}, which have the same tensors and pad differently. Say which "
-                  "with --model, or put it in the file's name",
-                  source.file.path().string(), name));
-}
-
-// What each library does with its own published weights.
-Preprocessing usual_preprocessing(const KnownBackbone& known, Naming naming, int b) {
-  if (naming == Naming::transformers) return {.size = known.size};
-  if (naming == Naming::timm) return {.size = known.size, .fit = Fit::crop, .crop_fraction = known.crop_fraction};
-  constexpr std::array<int, 8> kCropped{224, 240, 288, 300, 380, 456, 528, 600};
-  constexpr std::array<double, 8> kResized{256, 256, 288, 320, 384, 456, 528, 600};
-  return {.size = kCropped.at(b), .fit = Fit::crop, .crop_fraction = kCropped.at(b) / kResized.at(b)};
-}
-
-int class_count(const WeightSource& source, const KnownBackbone& known) {
-  return static_cast<int>(std::min<int64_t>(rows_of(source, known.classifier + ".weight"), 1'000'000'000));
-}
-
-// The backbones that are not EfficientNets, for which timm and torchvision use the same names.
-std::optional<ModelDescription> describe_by_signature(const WeightSource& source) {
-  const KnownBackbone* found = nullptr;
-  for (const KnownBackbone& known : known_backbones()) {
-    if (!known.signature.empty() && source.file.entries().contains(known.signature)) found = &known;
-  }
-  if (found == nullptr) return std::nullopt;
-  ModelDescription description{.architecture = {.backbone = found->name, .classes = class_count(source, *found)},
-                               .preprocessing = usual_preprocessing(*found, Naming::timm, 0)};
-  if (found->signed_pixels) description.preprocessing.mean = description.preprocessing.deviation = {0.5F, 0.5F, 0.5F};
-  return description;
-}
-
-ModelDescription describe_by_tensors(const WeightSource& source, const Architecture& expected) {
-  if (const std::optional<ModelDescription> other = describe_by_signature(source)) return *other;
-  ModelDescription description;
-  Architecture& architecture = description.architecture;
-  const bool freely_scaled = expected.width || expected.depth;
-  const int b = freely_scaled ? 0 : recognize_efficientnet(source);
-  architecture.backbone =
-      fmt::format("{}efficientnet_b{}", is_from_tensorflow(source, b, expected.backbone) ? "tf_" : "", b);
-  if (freely_scaled) {
-    const KnownBackbone& known = known_backbone(expected.backbone);
-    architecture.width = expected.width.value_or(known.width);
-    architecture.depth = expected.depth.value_or(known.depth);
-  }
-  if (source.naming == Naming::torchvision && b >= 5) architecture.epsilon = 1e-3;
-  architecture.classes = class_count(source, known_backbone(architecture.backbone));
-  description.preprocessing = usual_preprocessing(known_backbone(architecture.backbone), source.naming, b);
   return description;
 }
 

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdio>
 #include <optional>
-#include <set>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -17,16 +16,17 @@ struct LayerNames {
   std::string_view timm, torchvision, transformers;
 };
 
+// torchvision's head has the number after the last stage's.
 constexpr std::array<LayerNames, 5> kOuterLayers{{
     {"conv_stem", "features.0.0", "efficientnet.embeddings.convolution"},
     {"bn1", "features.0.1", "efficientnet.embeddings.batchnorm"},
-    {"conv_head", "features.8.0", "efficientnet.encoder.top_conv"},
-    {"bn2", "features.8.1", "efficientnet.encoder.top_bn"},
+    {"conv_head", "features.{}.0", "efficientnet.encoder.top_conv"},
+    {"bn2", "features.{}.1", "efficientnet.encoder.top_bn"},
     {"classifier", "classifier.1", "classifier"},
 }};
 
-// The first stage's blocks have no expansion, which shifts timm's and torchvision's numbers.
-constexpr std::array<LayerNames, 6> kFirstStageLayers{{
+// A block without expansion, which shifts timm's and torchvision's numbers.
+constexpr std::array<LayerNames, 6> kNarrowBlockLayers{{
     {"conv_dw", "0.0", "depthwise_conv.depthwise_conv"},
     {"bn1", "0.1", "depthwise_conv.depthwise_norm"},
     {"se.conv_reduce", "1.fc1", "squeeze_excite.reduce"},
@@ -46,8 +46,13 @@ constexpr std::array<LayerNames, 8> kBlockLayers{{
     {"bn3", "3.1", "projection.project_bn"},
 }};
 
+// transformers has no EfficientNetV2.
+constexpr std::array<LayerNames, 5> kFusedBlockLayers{
+    {{"conv", "0.0"}, {"conv_exp", "0.0"}, {"bn1", "0.1"}, {"conv_pwl", "1.0"}, {"bn2", "1.1"}}};
+
 // The stage, and the block's index within it.
 using BlockPlace = std::pair<int, int>;
+using Blocks = std::map<BlockPlace, std::span<const LayerNames>>;
 
 std::optional<BlockPlace> block_of(const std::string& name) {
   BlockPlace place;
@@ -55,12 +60,12 @@ std::optional<BlockPlace> block_of(const std::string& name) {
   return place;
 }
 
-std::string translate_name(const std::string& name, Naming naming, const std::set<BlockPlace>& blocks) {
+std::string translate_name(const std::string& name, Naming naming, const Blocks& blocks) {
   std::span<const LayerNames> layers = kOuterLayers;
   std::string own_prefix, prefix;
   if (const std::optional<BlockPlace> block = block_of(name)) {
     const auto [stage, index] = *block;
-    layers = stage == 0 ? std::span<const LayerNames>(kFirstStageLayers) : kBlockLayers;
+    layers = blocks.at(*block);
     own_prefix = fmt::format("blocks.{}.{}.", stage, index);
     prefix = naming == Naming::torchvision
                  ? fmt::format("features.{}.{}.block.", stage + 1, index)
@@ -69,8 +74,9 @@ std::string translate_name(const std::string& name, Naming naming, const std::se
   const size_t last_dot = name.rfind('.');
   for (const LayerNames& layer : layers) {
     if (name.substr(0, last_dot) != own_prefix + std::string(layer.timm)) continue;
-    return fmt::format("{}{}{}", prefix, naming == Naming::torchvision ? layer.torchvision : layer.transformers,
-                       name.substr(last_dot));
+    const std::string_view theirs = naming == Naming::torchvision ? layer.torchvision : layer.transformers;
+    const int stages = blocks.empty() ? 0 : blocks.rbegin()->first.first + 1;
+    return prefix + fmt::format(fmt::runtime(theirs), stages + 1) + name.substr(last_dot);
   }
   return name;
 }
@@ -83,9 +89,13 @@ Naming naming_of(const std::string& name) {
 }
 
 std::map<std::string, std::string> translate_names(const std::vector<std::string>& names, Naming naming) {
-  std::set<BlockPlace> blocks;
+  Blocks blocks;
   for (const std::string& name : names) {
-    if (const std::optional<BlockPlace> block = block_of(name)) blocks.insert(*block);
+    const std::optional<BlockPlace> block = block_of(name);
+    if (!block) continue;
+    std::span<const LayerNames>& layers = blocks.emplace(*block, kNarrowBlockLayers).first->second;
+    if (name.ends_with(".bn3.weight")) layers = kBlockLayers;
+    if (name.ends_with(".conv.weight") || name.ends_with(".conv_exp.weight")) layers = kFusedBlockLayers;
   }
   std::map<std::string, std::string> translated;
   for (const std::string& name : names) {

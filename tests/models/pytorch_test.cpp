@@ -4,15 +4,19 @@
 #include "effnet/layers/modules/batch_norm.h"
 #include "effnet/layers/modules/convolution.h"
 #include "effnet/layers/ops/loss.h"
+#include "effnet/models/backbones/registry.h"
 #include "effnet/models/model.h"
 #include "effnet/models/weights/tensor_names.h"
 #include "effnet/optim/optimizer.h"
 #include "effnet/tensor/io/safetensors.h"
 #include "effnet/tests/models/reference.h"
-#include "effnet/tests/support/support.h"
+#include "effnet/tests/support/tensors.h"
 
 namespace effnet::testing {
 namespace {
+
+// For the last scale of each block of a deep network. Otherwise its values double with every block.
+constexpr float kQuietBranch = 0.125F;
 
 void check_published_logits(const std::string& name, int size) {
   if (!hub_has(name)) return;
@@ -29,20 +33,22 @@ void check_published_logits(const std::string& name, int size) {
 }
 
 // Weights that depend on their names, in a file under that library's names: any wrong name changes the logits.
-Model open_formula_b1(Naming naming) {
+Model open_formula_weights(const std::string& backbone, Naming naming, float branch_scale = 1) {
   const SkipInitialization unset;
-  const std::vector<Parameter> tensors = Classifier({.backbone = "efficientnet_b1", .classes = 5}).tensors();
+  const std::vector<Parameter> tensors = Classifier({.backbone = backbone, .classes = 5}).tensors();
   std::vector<std::string> names;
   names.reserve(tensors.size());
   for (const Parameter& tensor : tensors) names.push_back(tensor.name);
   const auto theirs = translate_names(names, naming);
   NamedTensors state;
   for (const Parameter& tensor : tensors) {
-    state[theirs.at(tensor.name)] = formula_weight(theirs.at(tensor.name), tensor.file_shape());
+    state[theirs.at(tensor.name)] = formula_weight(theirs.at(tensor.name), tensor.file_shape()) *
+                                    (tensor.name.ends_with("bn3.weight") ? branch_scale : 1);
   }
   const TemporaryFolder folder;
-  write_safetensors(folder / "weights.safetensors", state);
-  return open_model(folder / "weights.safetensors");
+  const std::string file = folder / ((naming == Naming::timm ? backbone : "weights") + ".safetensors");
+  write_safetensors(file, state);
+  return open_model(file);
 }
 
 NamedTensors gradients_and_statistics(const Module& module, int64_t most_values = INT64_MAX) {
@@ -55,20 +61,20 @@ NamedTensors gradients_and_statistics(const Module& module, int64_t most_values 
 }
 
 // With one image the statistics are the stored ones, and with more they are the batch's.
-void check_other_gradients(const std::string& backbone) {
+void check_other_gradients(const std::string& backbone, double floor = 0) {
   const std::vector<float> input = reference(backbone + "/images").values();
   const auto number = static_cast<int>(input[0]), count = static_cast<int>(input[1]), size = static_cast<int>(input[2]);
   const SkipInitialization unset;
   Classifier network({.backbone = backbone, .classes = 3});
   load_formula_weights(network);
   for (Parameter& tensor : network.tensors()) {
-    if (tensor.name.ends_with("bn3.weight")) tensor.tensor.copy_from(tensor.tensor * 0.125F);
+    if (tensor.name.ends_with("bn3.weight")) tensor.tensor.copy_from(tensor.tensor * kQuietBranch);
   }
   network.train(count > 1);
   const Tensor logits = network(formula(fmt::format("images{}", number), {count, size, size, 3}));
   logits.backward(formula("logits_grad", logits.shape()));
   CHECK(largest_difference(logits, reference(backbone + "/logits")) < 1e-4);
-  check_sketches(backbone + "/gradients_and_statistics", gradients_and_statistics(network, 50'000), 1e-4);
+  check_sketches(backbone + "/gradients_and_statistics", gradients_and_statistics(network, 50'000), 1e-4, floor);
 }
 
 void check_op(const std::string& name, Module&& op, Device device) {
@@ -114,6 +120,12 @@ TEST_CASE("the published TensorFlow B0 gives timm's logits at an odd size") {
   check_published_logits("timm/tf_efficientnet_b0.ns_jft_in1k", 171);
 }
 
+TEST_CASE("the published V2-B0, V2-S and Lite0 give timm's logits") {
+  check_published_logits("timm/tf_efficientnetv2_b0.in1k", 171);
+  check_published_logits("timm/tf_efficientnetv2_s.in21k_ft_in1k", 130);
+  check_published_logits("timm/efficientnet_lite0.ra_in1k", 224);
+}
+
 TEST_CASE("the published ResNets give timm's logits") {
   for (const char* name : {"timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"}) check_published_logits(name, 113);
 }
@@ -130,26 +142,48 @@ TEST_CASE("the small CNN, the ResNets and the Inception networks have timm's log
   }
 }
 
-TEST_CASE("B0 to B7 have timm's parameter counts") {
-  std::vector<int32_t> expected(8);
-  reference("parameter_counts").download(expected.data());
-  const SkipInitialization unset;
-  for (int b = 0; b < 8; ++b) {
-    for (const char* prefix : {"", "tf_"}) {
-      const Classifier network({.backbone = fmt::format("{}efficientnet_b{}", prefix, b), .classes = 1000});
-      CHECK(network.parameter_count() == expected[b]);
-    }
+TEST_CASE("V2 and Lite have timm's logits and gradients") {
+  for (const bool fused : {true, false}) {
+    const Fusion fusion(Device::cpu(), fused);
+    // A bias that only a batch norm follows has no gradient at all, but for rounding.
+    check_other_gradients("tf_efficientnetv2_b0", /*floor=*/2e-5);
+    check_other_gradients("efficientnet_lite0");
   }
 }
 
+TEST_CASE("every EfficientNet has timm's parameter count") {
+  const SkipInitialization unset;
+  for (const KnownBackbone& known : known_backbones()) {
+    if (!known.family || known.from_scratch) continue;
+    int32_t expected = 0;
+    reference(known.name + "/parameters").download(&expected);
+    CHECK_MESSAGE(Classifier({.backbone = known.name, .classes = 1000}).parameter_count() == expected, known.name);
+  }
+}
+
+TEST_CASE("a bare file of V2 or Lite is told from its relatives") {
+  for (const char* name :
+       {"tf_efficientnetv2_b0", "tf_efficientnetv2_b1", "efficientnet_lite0", "tf_efficientnet_lite2"}) {
+    const Model model = open_formula_weights(name, Naming::timm);
+    CHECK(model.network->architecture().backbone == name);
+    CHECK((model.preprocessing.mean[0] == 0.5F) == known_backbone(name).signed_pixels);
+  }
+}
+
+TEST_CASE("torchvision's V2 gives torchvision's logits") {
+  const Model model = open_formula_weights("efficientnetv2_s", Naming::torchvision, kQuietBranch);
+  CHECK(model.preprocessing.size == 384);
+  CHECK(relative_error((*model.network)(formula_images(2, 64)), reference("torchvision_v2")) < 1e-4);
+}
+
 TEST_CASE("a file with torchvision's names gives torchvision's logits") {
-  const Model model = open_formula_b1(Naming::torchvision);
+  const Model model = open_formula_weights("efficientnet_b1", Naming::torchvision);
   CHECK(model.network->architecture().backbone == "efficientnet_b1");
   CHECK(largest_difference((*model.network)(formula_images(2, 64)), reference("torchvision")) < 1e-5);
 }
 
 TEST_CASE("a file with transformers' names gives transformers' logits") {
-  const Model model = open_formula_b1(Naming::transformers);
+  const Model model = open_formula_weights("efficientnet_b1", Naming::transformers);
   CHECK(model.network->architecture().backbone == "tf_efficientnet_b1");
   CHECK(largest_difference((*model.network)(formula_images(2, 64)), reference("transformers")) < 1e-5);
 }

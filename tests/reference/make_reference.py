@@ -79,19 +79,36 @@ def gradients_and_statistics(model):
 
 def published_logits():
     sizes = {"efficientnet_b0.ra_in1k": 224, "efficientnet_b4.ra2_in1k": 320, "tf_efficientnet_b0.ns_jft_in1k": 171}
+    sizes |= {
+        "tf_efficientnetv2_b0.in1k": 171,
+        "tf_efficientnetv2_s.in21k_ft_in1k": 130,
+        "efficientnet_lite0.ra_in1k": 224,
+    }
     for name, size in sizes.items():
         yield f"timm/{name}", timm.create_model(name, pretrained=True).eval()(formula_images(1, size).float())
 
 
 def parameter_counts():
-    with torch.device("meta"):
-        models = [timm.create_model(f"efficientnet_b{size}") for size in range(8)]
-    yield "parameter_counts", torch.tensor([sum(p.numel() for p in model.parameters()) for model in models])
+    patterns = ["efficientnet_b[0-7]", "efficientnet_lite?", "efficientnetv2_[sml]"]
+    for name in timm.list_models([*patterns, *(f"tf_{pattern}" for pattern in patterns), "tf_efficientnetv2_b?"]):
+        with torch.device("meta"):
+            model = timm.create_model(name)
+        yield f"{name}/parameters", torch.tensor([sum(p.numel() for p in model.parameters())])
+
+
+def with_quiet_branches(model, last_scale):
+    """Otherwise the values double with every block."""
+    for key, tensor in model.state_dict().items():
+        if key.endswith(last_scale):
+            tensor *= 0.125
+    return model
 
 
 def other_names():
     images = formula_images(2, 64)
     yield "torchvision", with_formula_weights(torchvision.models.efficientnet_b1(num_classes=5)).eval()(images)
+    v2 = with_formula_weights(torchvision.models.efficientnet_v2_s(num_classes=5))
+    yield "torchvision_v2", with_quiet_branches(v2, "block.3.1.weight").eval()(images)
     config = transformers.EfficientNetConfig(
         width_coefficient=1.0, depth_coefficient=1.1, hidden_dim=1280, num_labels=5
     )
@@ -126,20 +143,26 @@ def other_network(name):
 
 
 def safest_images(model, shape):
-    """Of 16 inputs, the number of the one that keeps all ReLUs farthest from 0.
+    """Of 16 inputs, the number of the one that keeps all ReLUs farthest from their kinks.
 
-    A value that is within fp32's rounding of 0 can get the other slope, which moves every gradient before it by far
+    A value that is within fp32's rounding of one can get the other slope, which moves every gradient before it by far
     more than rounding does.
     """
-    margins = []
+    margins = [1.0]
+
+    def note_margin(relu, inputs):
+        x = inputs[0]
+        kinks = (0, 6) if isinstance(relu, torch.nn.ReLU6) else (0,)
+        margins.extend(((x - kink).abs().min() / x.std()).item() for kink in kinks)
+
     hooks = [
-        relu.register_forward_pre_hook(lambda _, x: margins.append((x[0].abs().min() / x[0].std()).item()))
+        relu.register_forward_pre_hook(note_margin)
         for relu in model.modules()
-        if isinstance(relu, torch.nn.ReLU)
+        if isinstance(relu, torch.nn.ReLU | torch.nn.ReLU6)
     ]
 
     def margin(number):
-        margins.clear()
+        del margins[1:]
         with torch.no_grad():
             model(formula(f"images{number}", shape).permute(0, 3, 1, 2))
         return min(margins)
@@ -153,11 +176,9 @@ def safest_images(model, shape):
 def other_gradients():
     """Tensors of over 50,000 values are left out, to save the tests time. Every layer has smaller ones."""
     cases = [("small_cnn", 3, 21), ("resnet18", 3, 35), ("resnet50", 1, 33), ("resnet101", 1, 32)]
+    cases += [("tf_efficientnetv2_b0", 4, 70), ("efficientnet_lite0", 1, 33)]
     for name, count, size in [*cases, ("inception_v3", 1, 75), ("inception_resnet_v2", 1, 75)]:
-        model = with_formula_weights(other_network(name)).train(count > 1)
-        for key, tensor in model.state_dict().items():
-            if key.endswith("bn3.weight"):  # or the values double with every block
-                tensor *= 0.125
+        model = with_quiet_branches(with_formula_weights(other_network(name)), "bn3.weight").train(count > 1)
         start, shape = {key: tensor.clone() for key, tensor in model.state_dict().items()}, (count, size, size, 3)
         number = safest_images(model, shape)
         model.load_state_dict(start)

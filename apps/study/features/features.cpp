@@ -33,11 +33,9 @@ Model feature_network(Recipe keys, const std::string& backbone, Monitor& monitor
 }  // namespace
 
 Recipe feature_keys(const Recipe& recipe) {
-  const auto lacks_weights = [](const std::string& name) {
-    return !name.empty() && name != kHsvFeatures && known_backbone(name).weights.empty();
-  };
-  const bool is_random =
-      recipe.weights.empty() ? std::ranges::any_of(backbones_of(recipe), lacks_weights) : recipe.weights == kNoWeights;
+  const bool is_random = std::ranges::any_of(backbones_of(recipe), [&](const std::string& name) {
+    return name != kHsvFeatures && !is_pretrained(name, recipe.weights);
+  });
   return {.model = recipe.model,
           .weights = recipe.weights,
           .width = recipe.width,

@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "effnet/models/backbones/registry.h"
-
 namespace effnet {
 namespace {
 
@@ -24,16 +22,15 @@ constexpr double kNewHeadRate = 5;
 }  // namespace
 
 Recipe with_shortcuts(Recipe recipe, const Model& model, int64_t training_images) {
-  const KnownBackbone& backbone = known_backbone(model.network->architecture().backbone);
-  const bool is_pretrained = recipe.weights.empty() ? !backbone.from_scratch : recipe.weights != kNoWeights;
-  const SetSize& set = is_pretrained ? *std::ranges::lower_bound(kSetSizes, training_images, {}, &SetSize::most_images)
-                                     : kSetSizes.back();
+  const bool pretrained = is_pretrained(model.network->architecture().backbone, recipe.weights);
+  const SetSize& set =
+      pretrained ? *std::ranges::lower_bound(kSetSizes, training_images, {}, &SetSize::most_images) : kSetSizes.back();
   const HeadConfig& head = model.network->architecture().head;
   const auto blocks = static_cast<double>(model.network->backbone().blocks().size());
   const int size = model.preprocessing.size,
             start = std::max(kSmallestStart, 32 * static_cast<int>(std::lround(size / 56.0)));
   const bool grows =
-      is_pretrained && !recipe.freeze_backbone && head.pooling != HeadConfig::Pooling::window && start < size;
+      pretrained && !recipe.freeze_backbone && head.pooling != HeadConfig::Pooling::window && start < size;
 
   // The weights were made for larger images than these, and a step on them is cheap anyway.
   const double frozen_share = size <= kSmallestStart ? 0 : set.frozen_share;
@@ -41,7 +38,7 @@ Recipe with_shortcuts(Recipe recipe, const Model& model, int64_t training_images
   if (recipe.batch_size < 0) recipe.batch_size = set.batch_size;
   if (recipe.freeze_blocks < 0) recipe.freeze_blocks = static_cast<int>(std::lround(frozen_share * blocks));
   if (recipe.start_size < 0) recipe.start_size = grows ? start : 0;
-  if (recipe.head_lr < 0) recipe.head_lr = is_pretrained && !model.kept_head && head.hidden.empty() ? kNewHeadRate : 1;
+  if (recipe.head_lr < 0) recipe.head_lr = pretrained && !model.kept_head && head.hidden.empty() ? kNewHeadRate : 1;
   return recipe;
 }
 

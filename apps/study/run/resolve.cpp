@@ -26,8 +26,7 @@ void adapt_to_batch(Recipe& recipe, const RunPlan& run, Monitor& monitor) {
   constexpr int kLeastBatch = 8;
   constexpr double kSmallRate = 1e-4, kLargestSmallRate = 2.5e-4;
   if (recipe.batch_size >= kLeastBatch || recipe.freeze_backbone) return;
-  const bool is_pretrained = !recipe.weights.empty() && recipe.weights != kNoWeights;
-  if (is_pretrained && (recipe.freeze_statistics || !run.chooses("freeze_statistics"))) {
+  if (is_pretrained(recipe.model, recipe.weights) && (recipe.freeze_statistics || !run.chooses("freeze_statistics"))) {
     if (recipe.lr == Recipe().lr && !run.chooses("lr") && recipe.optimizer != OptimizerKind::sgd) {
       recipe.lr = kSmallRate;
       recipe.min_lr = std::min(recipe.min_lr, recipe.lr);

@@ -5,7 +5,7 @@
 #   make test              build and run the tests
 #   make ptx               build/bin/effnet_ptx, the command on a simulated card
 #   make lessons           build the lessons, as build/bin/lesson_*
-#   make kernel FILE=my.cu check your depthwise kernel and, on a GPU, time it against cuDNN
+#   make kernel FILE=my.cu check your depthwise kernel, count its costs and, on a GPU, time it against cuDNN
 #   make lint              clang-format, clang-tidy, ruff and mypy
 #   make install [PREFIX=dir]
 #   make package           a .deb and a CPU-only tarball, in build/packages
@@ -51,15 +51,18 @@ lessons:
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS) --target lessons
 
-# The host shim comes first, as it catches a stray index that a card would let pass.
+# A simulated card comes first, as it catches races and stray indices that a real one would let pass. The host shim
+# serves where there is no nvcc, or where the interpreter lacks an instruction and ends with status 3.
+run-lesson = cmake --build $(BUILD) -j $(JOBS) --target $(1) && $(BUILD)/bin/$(1)
 kernel:
+	@$(if $(FILE),test -f "$(FILE)" || { echo "There is no file $(FILE). Copy apps/lessons/ladder/my_kernel.cu to start one."; exit 1; })
 	@$(install-packages) test
-	@$(configure) -DEFFNET_TESTS=ON -DEFFNET_MY_KERNEL="$(if $(FILE),$$(realpath -m "$(FILE)"))"
-	@cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder_shim
-	@$(BUILD)/bin/lesson_8_ladder_shim
+	@$(configure) -DEFFNET_TESTS=ON -DEFFNET_MY_KERNEL="$(if $(FILE),$$(realpath "$(FILE)"))"
+	@status=3; if grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt; then $(call run-lesson,lesson_8_ladder_ptx); status=$$?; fi; \
+	if [ $$status = 3 ]; then $(call run-lesson,lesson_8_ladder_shim); else exit $$status; fi
 	@if ! nvidia-smi -L >/dev/null 2>&1; then echo "There is no NVIDIA card here, so nothing is timed."; \
 	elif ! grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt; then echo "This build has no CUDA, so nothing is timed."; \
-	else cmake --build $(BUILD) -j $(JOBS) --target lesson_8_ladder && $(BUILD)/bin/lesson_8_ladder; fi
+	else $(call run-lesson,lesson_8_ladder); fi
 
 lint:
 	@$(install-packages) test lint python

@@ -1,8 +1,15 @@
-# The ladder for a real card. tests/apps/lessons builds the same kernels for the host shim.
+# The ladder for a real card. tests/apps/lessons builds the same kernels for the simulated ones.
 set(EFFNET_MY_KERNEL "" CACHE FILEPATH "A .cu file that defines my_depthwise(), in place of my_kernel.cu")
 file(GLOB kernels CONFIGURE_DEPENDS [0-9]_*.cu)
 if(EFFNET_MY_KERNEL)
-  list(APPEND kernels ${EFFNET_MY_KERNEL})
+  # The interpreter knows kernels by their names, and a reader may have started from a copy of a rung.
+  file(CONFIGURE OUTPUT yours.cu CONTENT [[
+#define naive_kernel your_naive_kernel
+#define coalesced_kernel your_coalesced_kernel
+#define sliding_kernel your_sliding_kernel
+#include "@EFFNET_MY_KERNEL@"
+]] @ONLY)
+  list(APPEND kernels ${CMAKE_CURRENT_BINARY_DIR}/yours.cu)
 else()
   list(APPEND kernels ${CMAKE_CURRENT_SOURCE_DIR}/my_kernel.cu)
 endif()

@@ -1,4 +1,4 @@
-// The rungs of the ladder, and how they are checked: alike on a real card and on the host shim.
+// The rungs of the ladder, and how they are checked: alike on a real card and on a simulated one.
 #pragma once
 
 #include <functional>

@@ -78,8 +78,7 @@ int climb() {
   std::string why_not;
   const Device card = Device::best(&why_not);
   if (card.is_host()) {
-    fmt::print("There is no card to time the kernels on: {}.\nlesson_8_ladder_shim checks them without one.\n",
-               why_not);
+    fmt::print("There is no card to time the kernels on: {}.\n`make kernel` checks them without one.\n", why_not);
     return kNoCard;
   }
   fmt::print("On {}:\n", card.description());

@@ -5,7 +5,7 @@
 
 #include "effnet/tensor/random.h"
 #include "effnet/tests/simulator/ptx/interpreter/catalogue.h"
-#include "effnet/tests/simulator/ptx/interpreter/program.h"
+#include "effnet/tests/simulator/ptx/interpreter/inspector.h"
 #include "effnet/tests/simulator/ptx/planted.h"
 #include "effnet/tests/simulator/rig.h"
 #include "effnet/tests/support/support.h"
@@ -99,12 +99,42 @@ TEST_CASE("bytes, instructions and launches are counted") {
   CHECK(gain("instructions") == 2 * std::ssize(program.statements));
 }
 
+TEST_CASE("an inspector counts sectors and bank conflicts") {
+  using namespace simulator::ptx;
+  // A warp whose lanes each take `bytes`, `stride` bytes apart.
+  const auto cost = [](MemoryKind memory, unsigned bytes, int stride, LaneMask lanes = kAllLanes) {
+    const Program program{.lines = {{}}};
+    Request request{.memory = memory, .lanes = lanes, .bytes = bytes};
+    for (int lane = 0; lane < 32; ++lane) request.addresses[lane] = 1024 + lane * stride;
+    Inspector inspector;
+    inspector.start_block(program, 0);
+    inspector.watch(request, [](int /*lane*/) {});
+    return inspector.costs.begin()->second;
+  };
+  CHECK(cost(MemoryKind::global, 4, 4).bytes_moved == 128);
+  CHECK(cost(MemoryKind::global, 4, 8).bytes_moved == 256);
+  CHECK(cost(MemoryKind::global, 2, 100).bytes_moved == 1024);
+  CHECK(cost(MemoryKind::global, 2, 100).bytes_used == 64);
+  CHECK(cost(MemoryKind::global, 4, 0).bytes_used == 4);
+  CHECK(cost(MemoryKind::shared, 4, 4).bank_conflicts == 0);
+  CHECK(cost(MemoryKind::shared, 2, 2).bank_conflicts == 0);
+  CHECK(cost(MemoryKind::shared, 4, 0).bank_conflicts == 0);  // one word goes to all lanes at once
+  CHECK(cost(MemoryKind::shared, 4, 8).bank_conflicts == 1);
+  CHECK(cost(MemoryKind::shared, 4, 128).bank_conflicts == 31);  // a column of float[32][32]
+  CHECK(cost(MemoryKind::shared, 4, 132).bank_conflicts == 0);   // and of float[32][33]
+  CHECK(cost(MemoryKind::shared, 4, 128, 0x7).bank_conflicts == 2);
+  CHECK(cost(MemoryKind::shared, 16, 16).bank_conflicts == 0);
+  CHECK(cost(MemoryKind::shared, 16, 128).bank_conflicts == 4 * 7);
+}
+
 TEST_CASE("the interpreter knows every instruction of every kernel") {
   for (const int architecture : {75, 80, 90}) {
     CHECK(simulator::ptx::catalogue(architecture).size() > 20);
     for (const auto& entry : simulator::ptx::catalogue(architecture)) {
       INFO(entry.first, " for sm_", architecture);
-      if (!entry.first.starts_with("planted::")) CHECK_NOTHROW(simulator::ptx::decode(entry.second.text));
+      if (entry.first.starts_with("planted::")) continue;
+      const auto program = simulator::ptx::decode(entry.second.text, entry.second.declarations);
+      CHECK(program.local_bytes + program.static_shared_bytes == 0);
     }
   }
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "effnet/tests/simulator/ptx/interpreter/inspector.h"
 #include "effnet/tests/simulator/ptx/interpreter/operations.h"
 #include "effnet/tests/simulator/runtime/executor.h"
 #include "effnet/tests/simulator/runtime/memory.h"
@@ -9,7 +10,7 @@
 namespace effnet::simulator::ptx {
 namespace {
 
-enum class Space : uint8_t { parameter, shared, global, generic };
+enum class Space : uint8_t { parameter, local, shared, global, generic };
 
 // Where shared memory lies among the generic addresses: beyond any of the host's.
 constexpr uint64_t kSharedWindow = uint64_t{1} << 60;
@@ -25,6 +26,10 @@ std::byte* reach(Warp& warp, int lane, uint64_t address, unsigned bytes) {
   } else if constexpr (kSpace == Space::parameter) {
     if (address + bytes > block.parameters.size()) throw Fault("a load lies outside the parameters");
     return &block.parameters[address];
+  } else if constexpr (kSpace == Space::local) {
+    const size_t size = warp.local.size() / kLanes;
+    if (address >= size || address + bytes > size) throw Fault("an access lies outside the thread's own arrays");
+    return &warp.local[lane * size + address];
   } else if constexpr (kSpace == Space::shared) {
     const auto within = static_cast<uint32_t>(address) - kSharedStart;  // such addresses have 32 bits
     if (within + size_t{bytes} > block.shared.size()) throw Fault("an access lies outside the block's shared memory");
@@ -37,6 +42,20 @@ std::byte* reach(Warp& warp, int lane, uint64_t address, unsigned bytes) {
   }
 }
 
+template <class Address>
+Request request_of(const Warp& warp, const Instruction& instruction, Space space, Access access,
+                   const Address* addresses, LaneMask lanes, unsigned bytes) {
+  const bool is_shared = space == Space::shared ||
+                         (space == Space::generic && uint64_t{addresses[std::countr_zero(lanes)]} >= kSharedWindow);
+  const MemoryKind memory =
+      is_shared ? MemoryKind::shared : (space == Space::local ? MemoryKind::local : MemoryKind::global);
+  Request request{
+      memory, access != Access::read, instruction.statement, static_cast<int>(warp.view.warp / kLanes), lanes, bytes};
+  for (int lane = 0; lane < kLanes; ++lane)
+    request.addresses[lane] = (addresses[lane] + instruction.offset) & (is_shared ? UINT32_MAX : UINT64_MAX);
+  return request;
+}
+
 using Places = std::array<std::byte*, kLanes>;
 
 // For the lanes, each at its value of the operand plus the instruction's offset.
@@ -45,9 +64,14 @@ template <Space kSpace, Access kAccess>
                                    unsigned bytes) {
   const uint64_t* const addresses = warp.values<uint64_t>(instruction.operands[operand]);
   Places places;
-  for_each_lane(lanes, [&](int lane) {
+  const auto make = [&](int lane) {
     places[lane] = reach<kSpace, kAccess>(warp, lane, addresses[lane] + instruction.offset, bytes);
-  });
+  };
+  if (kSpace != Space::parameter && warp.block->inspector != nullptr) [[unlikely]] {
+    warp.block->inspector->watch(request_of(warp, instruction, kSpace, kAccess, addresses, lanes, bytes), make);
+  } else {
+    for_each_lane(lanes, make);
+  }
   return places;
 }
 
@@ -145,6 +169,15 @@ void add_matrix_loads(Operations& table) {
 // The operands are to, from, the copy's 16 bytes, and how many of them are read. The rest are zeros.
 void begin_copies(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const auto& operands = instruction.operands;
+  if (Inspector* const inspector = warp.block->inspector) {
+    LaneMask readers = 0;
+    for_each_lane(lanes,
+                  [&](int lane) { readers |= (warp.values<uint32_t>(operands[3])[lane] != 0 ? 1U : 0U) << lane; });
+    for (const Request& request :
+         {request_of(warp, instruction, Space::global, Access::read, warp.values<uint64_t>(operands[1]), readers, 16),
+          request_of(warp, instruction, Space::shared, Access::write, warp.values<uint32_t>(operands[0]), lanes, 16)})
+      inspector->watch(request, [](int /*lane*/) {});
+  }
   for_each_lane(lanes, [&](int lane) {
     const uint32_t read = warp.values<uint32_t>(operands[3])[lane];
     if (instruction.offset != 0 || warp.values<uint32_t>(operands[2])[lane] != 16 || (read != 0 && read != 16)) {
@@ -179,6 +212,7 @@ void wait_for_copies(Warp& warp, const Instruction& instruction, LaneMask lanes)
 
 void add_memory_accesses(Operations& table) {
   add_space<Space::parameter>(table, ".param");
+  add_space<Space::local>(table, ".local");
   add_space<Space::shared>(table, ".shared");
   add_space<Space::generic>(table, "");
   // Hints for the caches change no value. ld.global.nc is missing on purpose: ptxas may move it ahead of a wait.

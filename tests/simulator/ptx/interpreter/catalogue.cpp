@@ -26,15 +26,31 @@ int registers_of(const std::string& symbol, const std::string& log) {
   return std::stoi(log.substr(at + 5, 4));
 }
 
+// Of the lines `.file 1 "PATH"` and `.extern .shared .align 16 .b8 NAME[];`.
+Declarations declarations_of(const std::string& ptx) {
+  Declarations found;
+  const auto for_each = [&](const char* start, const char* end, const auto& take) {
+    for (size_t at = 0; (at = ptx.find(start, at + 1)) != std::string::npos;)
+      take(ptx.substr(at, ptx.find(end, at) - at));
+  };
+  for_each(".file\t", "\"\n",
+           [&](const std::string& line) { found.files[std::stoi(line.substr(6))] = line.substr(line.find('"') + 1); });
+  for_each(".extern .shared", "[",
+           [&](const std::string& line) { found.dynamic_shared.insert(line.substr(line.rfind(' ') + 1)); });
+  return found;
+}
+
 void read_kernels(const std::string& file, std::map<std::string, KernelSource>& kernels) {
   constexpr std::string_view kEntry = ".entry ";
   const std::string ptx = read_file(file + ".ptx"), log = read_file(file + ".log");
+  const Declarations declarations = declarations_of(ptx);
+  const size_t end_of_code = ptx.find(".file\t");  // tables for debuggers follow
   for (size_t start = ptx.find(kEntry), next = 0; start != std::string::npos; start = next) {
     start += kEntry.size();
     next = ptx.find(kEntry, start);
-    const size_t parameters = ptx.find('(', start), end = ptx.rfind('}', next) + 1;
+    const size_t parameters = ptx.find('(', start), end = ptx.rfind('}', std::min(next, end_of_code)) + 1;
     const std::string symbol = ptx.substr(start, parameters - start), text = ptx.substr(parameters, end - parameters);
-    const KernelSource source{text, {registers_of(symbol, log), most_threads_of(text)}};
+    const KernelSource source{text, {registers_of(symbol, log), most_threads_of(text)}, declarations};
     if (!kernels.emplace(readable_name(symbol), source).second)
       throw Fault("two kernels are called " + readable_name(symbol));
   }
@@ -42,10 +58,15 @@ void read_kernels(const std::string& file, std::map<std::string, KernelSource>& 
 
 }  // namespace
 
+std::vector<std::string>& ptx_groups() {
+  static auto& groups = *new std::vector<std::string>{"product", "tests"};
+  return groups;
+}
+
 std::vector<std::filesystem::path> compiled_files(int architecture) {
   std::vector<std::filesystem::path> files;
-  for (const auto& group : std::filesystem::directory_iterator(EFFNET_PTX_FOLDER)) {
-    const std::filesystem::path folder = group.path() / ("sm_" + std::to_string(architecture));
+  for (const std::string& group : ptx_groups()) {
+    const auto folder = std::filesystem::path(EFFNET_PTX_FOLDER) / group / ("sm_" + std::to_string(architecture));
     std::ifstream list(folder / "files.txt");
     for (std::string name; std::getline(list, name);) {
       if (std::filesystem::exists(folder / (name + ".log"))) files.push_back(folder / name);

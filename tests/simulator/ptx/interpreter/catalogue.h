@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "effnet/tests/simulator/ptx/interpreter/program.h"
 #include "effnet/tests/simulator/runtime/executor.h"
 
 namespace effnet::simulator::ptx {
@@ -13,9 +14,13 @@ namespace effnet::simulator::ptx {
 struct KernelSource {
   std::string text;  // from its list of parameters to its closing brace
   KernelResources resources;
+  Declarations declarations;
 };
 
-// The kernels' files, without their endings: the product's, and those of the tests that have been built.
+// The groups whose kernels are known: the product's and the tests'. A program with others says so before any launch.
+std::vector<std::string>& ptx_groups();
+
+// Their files that have been built, without the endings.
 std::vector<std::filesystem::path> compiled_files(int architecture);
 
 // By readable_name().

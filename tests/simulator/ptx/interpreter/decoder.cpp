@@ -23,7 +23,9 @@ Words split(std::string_view text, std::string_view separators) {
 
 std::string without_comments(std::string_view text) {
   std::string kept;
-  for (const std::string& line : split(text, "\n")) kept += line.substr(0, line.find("//")) + " ";
+  for (const std::string& line : split(text, "\n")) {
+    kept += line.substr(0, line.find("//")) + (line.starts_with("\t.loc\t") ? "; " : " ");  // that has no semicolon
+  }
   return kept;
 }
 
@@ -44,6 +46,8 @@ const Operation& operation_named(const std::string& opcode) {
 
 class Decoder {
  public:
+  explicit Decoder(const Declarations& declarations) : declarations_(declarations) {}
+
   Program run(const std::string& source) {
     Slot special = 0;
     for (const std::string name : {"%tid.", "%ntid.", "%ctaid.", "%nctaid."}) {
@@ -86,6 +90,29 @@ class Decoder {
     }
   }
 
+  // ".shared .align 4 .b8 NAME 800", or the same with ".local". A single value has its type, and no length.
+  void declare_array(const Words& words) {
+    const bool is_shared = words[0] == ".shared";
+    size_t& end = is_shared ? program_.static_shared_bytes : program_.local_bytes;
+    const size_t start = kernels::round_up<size_t>(end, std::stoul(words.at(2)));
+    symbols_[words.at(4)] = start + (is_shared ? kSharedStart : 0);
+    end = kernels::round_up<size_t>(start + bytes_of(words[3]) * (words.size() > 5 ? std::stoul(words[5]) : 1), 16);
+  }
+
+  // ".loc FILE LINE COLUMN", and for inlined code "function_name NAME inlined_at FILE LINE COLUMN". Code from a header
+  // counts as the line that calls it.
+  void locate(const Words& words) {
+    const std::string& file = declarations_.files.at(std::stoi(words.at(1)));
+    const auto key = [&](size_t first) { return Words(words.begin() + first, words.begin() + first + 3); };
+    const auto caller = words.size() > 7 ? located_.find(key(words.size() - 3)) : located_.end();
+    if (!file.ends_with(".cu") && caller != located_.end()) {
+      line_ = caller->second;
+    } else if (words.at(2) != "0") {
+      line_ = {file, std::stoi(words[2])};
+    }
+    located_[key(1)] = line_;
+  }
+
   Register new_register(int bytes) {
     if (program_.slots + 2 > std::numeric_limits<Slot>::max()) throw Fault("the kernel has too many values");
     return {static_cast<Slot>(std::exchange(program_.slots, program_.slots + bytes / 4)), bytes};
@@ -107,7 +134,10 @@ class Decoder {
       return constant(std::stoull(name.substr(2), nullptr, 16), wanted);
     if (name[0] == '-' || std::isdigit(name[0]) != 0) return constant(std::stoull(name, nullptr, 0), wanted);
     if (symbols_.contains(name)) return constant(symbols_[name], wanted);
-    if (name.ends_with("block_shared_bytesE")) return constant(kSharedStart, wanted);  // see instructions.cuh
+    if (declarations_.dynamic_shared.contains(name)) {  // it follows the static arrays
+      program_.static_shared_bytes = kernels::round_up<size_t>(program_.static_shared_bytes, 128);
+      return constant(kSharedStart + program_.static_shared_bytes, wanted);
+    }
     if (name == "_") return new_register(wanted);
     for (const std::string& family : {name, name.substr(0, name.find_first_of("0123456789"))}) {
       if (widths_.contains(family)) return registers_[name] = new_register(widths_[family]);
@@ -120,10 +150,13 @@ class Decoder {
     for (; !words.empty() && words[0].ends_with(':'); words.erase(words.begin())) {
       labels_[words[0].substr(0, words[0].size() - 1)] = static_cast<int>(program_.code.size());
     }
-    if (words.empty() || words[0] == ".pragma" || words[0] == ".loc") return;
+    if (words.empty() || words[0] == ".pragma") return;
+    if (words[0] == ".loc") return locate(words);
+    if (words[0] == ".shared" || words[0] == ".local") return declare_array(words);
     if (words[0] == ".reg") return declare_registers(words);
 
     Instruction instruction{.statement = static_cast<uint32_t>(program_.statements.size())};
+    program_.lines.push_back(line_);
     std::string& written = program_.statements.emplace_back();
     for (const std::string& word : words) written += (written.empty() ? "" : " ") + word;
     if (words[0][0] == '@') {
@@ -139,6 +172,9 @@ class Decoder {
       opcode += statement.find('{', statement.find(opcode)) < statement.find(',') ? " apart" : " together";
     }
     if (opcode.starts_with("shfl.") && words.size() == 5) words.insert(words.begin() + 1, "_");
+    // A reader's kernel gets these loads from __restrict__. The library's, which have no lines, must do without.
+    if (opcode.starts_with("ld.global.nc.") && !declarations_.files.empty()) opcode.erase(9, 3);
+    if (opcode.find(".volatile.") == 2) opcode.erase(2, 9);  // it restrains the compiler, and orders nothing
     emit(instruction, opcode, words);
   }
 
@@ -183,7 +219,10 @@ class Decoder {
     program_.code.insert(program_.code.end(), afterwards.begin(), afterwards.end());
   }
 
+  const Declarations& declarations_;
   Program program_;
+  SourceLine line_;
+  std::map<Words, SourceLine> located_;
   std::unordered_map<std::string, Register> registers_;
   std::unordered_map<std::string, int> widths_, labels_;
   std::unordered_map<std::string, uint64_t> symbols_;
@@ -193,6 +232,6 @@ class Decoder {
 
 }  // namespace
 
-Program decode(const std::string& text) { return Decoder().run(text); }
+Program decode(const std::string& text, const Declarations& declarations) { return Decoder(declarations).run(text); }
 
 }  // namespace effnet::simulator::ptx

@@ -33,8 +33,10 @@ const ptx::KernelSource& source_of(const void* kernel, int architecture) {
 
 const ptx::Program& program_of(const void* kernel, int architecture) {
   auto& programs = registered_kernels().at(kernel).programs;
-  if (!programs.contains(architecture))
-    programs.emplace(architecture, ptx::decode(source_of(kernel, architecture).text));
+  if (!programs.contains(architecture)) {
+    const ptx::KernelSource& source = source_of(kernel, architecture);
+    programs.emplace(architecture, ptx::decode(source.text, source.declarations));
+  }
   return programs[architecture];
 }
 
@@ -117,6 +119,10 @@ void __cudaRegisterFatBinaryEnd(void** /*module*/) {}
 void __cudaUnregisterFatBinary(void** /*module*/) {}
 
 // nvcc's stubs for kernel<<<...>>>() refer to these, and effnet launches nothing that way.
+unsigned __cudaPushCallConfiguration(dim3 /*grid*/, dim3 /*threads*/, size_t /*shared*/, CUstream_st* /*stream*/) {
+  throw Fault(
+      "the simulator cannot follow kernel<<<...>>>(). Write gpu.launch(kernel, grid, block, shared_bytes, ...)");
+}
 void __cudaGetKernel() { std::abort(); }
 void __cudaLaunchKernel() { std::abort(); }
 void __cudaPopCallConfiguration() { std::abort(); }

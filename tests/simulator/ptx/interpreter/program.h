@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,6 +45,14 @@ struct Instruction {
   std::array<Slot, 14> operands{};  // as PTX lists them, so any results come first
 };
 
+// The file is empty if nvcc did not say.
+struct SourceLine {
+  std::string file;
+  int number = 0;
+
+  auto operator<=>(const SourceLine&) const = default;
+};
+
 struct Program {
   struct Parameter {
     size_t offset, bytes;
@@ -57,10 +67,18 @@ struct Program {
   std::vector<Constant> constants;
   std::vector<Instruction> code;
   std::vector<std::string> statements;  // as they were written, for messages
+  std::vector<SourceLine> lines;        // of each statement
   size_t slots = kSpecialSlots;
+  size_t static_shared_bytes = 0, local_bytes = 0;  // of a block's __shared__ arrays, and of a thread's own
+};
+
+// What a file of PTX declares outside its kernels.
+struct Declarations {
+  std::map<int, std::string> files;      // the sources by their numbers, with -lineinfo
+  std::set<std::string> dynamic_shared;  // the names of its `extern __shared__` arrays
 };
 
 // From KernelSource::text. Throws a Fault that names anything that the interpreter does not know.
-Program decode(const std::string& text);
+Program decode(const std::string& text, const Declarations& declarations = {});
 
 }  // namespace effnet::simulator::ptx

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "effnet/tests/simulator/ptx/interpreter/inspector.h"
 #include "effnet/tests/simulator/ptx/interpreter/warp.h"
 #include "effnet/tests/simulator/runtime/memory.h"
 
@@ -84,6 +85,7 @@ class Scheduler {
     warps_ = std::span(all_warps_).first((launch.thread_count() + kLanes - 1) / kLanes);
     block_.parameters.assign(parameters.begin(), parameters.end());
     block_.instructions = 0;
+    block_.inspector = Inspector::current();
     block_.global_shadow.clear();
     block_.early_shadow.clear();
     for (size_t i = 0; i < warps_.size(); ++i) prepare_warp(static_cast<int>(i), launch);
@@ -96,6 +98,7 @@ class Scheduler {
       has_waited |= warps_[0].early != kAllLanes;
     }
     if (!has_waited) throw Fault("begin_dependent_work() is missing");
+    if (block_.inspector != nullptr) block_.inspector->instructions += block_.instructions;
     return {block_.global_shadow.accesses(), block_.early_shadow.accesses(), block_.instructions};
   }
 
@@ -123,7 +126,8 @@ class Scheduler {
   }
 
   void start_block(const Launch& launch, uint64_t number) {
-    block_.shared.assign(launch.shared_bytes, std::byte{kPoison});
+    if (block_.inspector != nullptr) block_.inspector->start_block(*program_, number);
+    block_.shared.assign(program_->static_shared_bytes + launch.shared_bytes, std::byte{kPoison});
     block_.shared_shadow.clear();
     const Stamp start = block_.tick();
     for (int i = 0; i < std::ssize(warps_); ++i) {
@@ -131,6 +135,7 @@ class Scheduler {
       fill(warp, kBlockIndex, place_in(launch.grid, number));
       warp.alive = kAllLanes >> std::max(0, kLanes * (i + 1) - launch.thread_count());
       warp.early = launch.architecture >= 90 ? kAllLanes : 0;
+      warp.local.assign(kLanes * program_->local_bytes, std::byte{kPoison});
       warp.paths = {{0, warp.alive}};
       warp.view = {.block_start = start, .warp = static_cast<Stamp>(kLanes * i)};
       warp.committed_groups.fill(0);
@@ -150,6 +155,7 @@ class Scheduler {
         if (barrier != nullptr && at != barrier) throw Fault("the warps of a block wait at different barriers");
         barrier = at;
       } catch (const Fault& fault) {
+        if (block_.inspector != nullptr) block_.inspector->note_fault(fault.what(), at->statement);
         throw Fault(fmt::format("{}, at `{}` in warp {}", fault.what(), program_->statements[at->statement],
                                 &warp - warps_.data()));
       }

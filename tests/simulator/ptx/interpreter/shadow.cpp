@@ -58,11 +58,12 @@ void Shadow::clear() {
   for (; pages_in_use_ > 0; --pages_in_use_) table_[pages_[pages_in_use_ - 1]->number] = nullptr;
 }
 
-void Shadow::report(Stamp earlier, const Viewpoint& view, Stamp now) const {
+void Shadow::report(Stamp earlier, const Viewpoint& view, Stamp now, bool with_write, unsigned offset) const {
   if (earlier == kBeingCopied) throw Fault("shared memory is used before its cp.async has been waited for");
   constexpr const char* kRivals[] = {"", "lanes", "warps", "blocks"};
-  throw Fault(std::string("a race between ") + kRivals[static_cast<int>(rival_of(earlier, view, now))] + " on " +
-              (space_ == Space::global ? "global" : "shared") + " memory");
+  throw Race(std::string("a race between ") + kRivals[static_cast<int>(rival_of(earlier, view, now))] + " on " +
+                 (space_ == Space::global ? "global" : "shared") + " memory",
+             with_write, offset);
 }
 
 void Shadow::leave_bounds() const {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "effnet/tests/simulator/runtime/footprint.h"
@@ -28,6 +29,14 @@ struct Viewpoint {
 
 enum class Access : uint8_t { read, write, begin_copy, end_copy };
 
+struct Race : Fault {
+  Race(const std::string& what, bool with_write, unsigned offset)
+      : Fault(what), with_write(with_write), offset(offset) {}
+
+  bool with_write;  // or else with a read
+  unsigned offset;  // of the contested bytes within the access
+};
+
 class Shadow {
  public:
   enum class Space : uint8_t { shared, global };
@@ -43,8 +52,10 @@ class Shadow {
     if (page == nullptr || bytes < 1U << page->shift) page = &prepare(offset / kPageBytes, bytes);
     if (within + bytes > page->usable_bytes) leave_bounds();
     Cell* const first = &page->cells[within >> page->shift];
-    for (Cell* cell = first; cell != first + (bytes >> page->shift); ++cell)
-      touch<kAccess>(*cell, view, view.stamp(lane));
+    for (Cell* cell = first; cell != first + (bytes >> page->shift); ++cell) {
+      if (const Stamp* rival = touch<kAccess>(*cell, view, view.stamp(lane)))
+        report(*rival, view, view.stamp(lane), rival == &cell->write, (cell - first) << page->shift);
+    }
   }
 
   // What has been touched since clear().
@@ -72,20 +83,22 @@ class Shadow {
     return earlier < view.warp_sync || earlier == now ? Rival::none : Rival::lane;
   }
 
+  // Returns the stamp that the access races with, or null.
   template <Access kAccess>
-  void touch(Cell& cell, const Viewpoint& view, Stamp now) const {
-    if (kAccess != Access::end_copy && rival_of(cell.write, view, now) != Rival::none) report(cell.write, view, now);
+  static const Stamp* touch(Cell& cell, const Viewpoint& view, Stamp now) {
+    if (kAccess != Access::end_copy && rival_of(cell.write, view, now) != Rival::none) return &cell.write;
     const Rival reader = rival_of(cell.read, view, now);
     if constexpr (kAccess != Access::read) {
-      if (reader != Rival::none) report(cell.read, view, now);
+      if (reader != Rival::none) return &cell.read;
       cell.write = kAccess == Access::begin_copy ? kBeingCopied : now;
     } else if (reader != Rival::block) {  // one stamp stands for all the reads that a later write could race with
       cell.read = now | (reader == Rival::lane ? kSeveralLanes : 0) | (reader == Rival::warp ? kSeveralWarps : 0);
     }
+    return nullptr;
   }
 
   Page& prepare(size_t number, unsigned bytes);
-  [[noreturn]] void report(Stamp earlier, const Viewpoint& view, Stamp now) const;
+  [[noreturn]] void report(Stamp earlier, const Viewpoint& view, Stamp now, bool with_write, unsigned offset) const;
   [[noreturn]] void leave_bounds() const;
 
   Space space_;

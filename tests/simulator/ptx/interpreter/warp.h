@@ -22,6 +22,8 @@ void for_each_lane(LaneMask lanes, const Visit& visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
+class Inspector;
+
 struct Block {
   std::vector<std::byte> parameters, shared;  // shared memory begins at kSharedStart
   Shadow shared_shadow{Shadow::Space::shared};
@@ -29,6 +31,7 @@ struct Block {
   Shadow global_shadow{Shadow::Space::global}, early_shadow{Shadow::Space::global};
   Stamp time = 0;
   uint64_t instructions = 0;
+  Inspector* inspector = nullptr;
 
   Stamp tick() { return time += kTick; }
 };
@@ -52,6 +55,7 @@ struct Warp {
 
   Block* block;
   std::vector<Register> registers;
+  std::vector<std::byte> local;  // each lane's memory in turn
   std::vector<Path> paths;
   LaneMask alive = 0, early = 0;  // early: those that have not yet waited for the previous kernel
   Viewpoint view;

@@ -1,4 +1,5 @@
-// An MBConv block for inference takes three launches: expand + depthwise, squeeze-excite, project.
+// An MBConv block for inference takes three launches: expand + depthwise, squeeze-excite if it has that, and project.
+// In these files "SiLU" stands for the layer's activation.
 //
 // For the two large kernels a planner lists every way to cut up the work that fits the card, estimates its time, and
 // takes the least. The estimates count instructions and waves of blocks. Their constants are in ../tuning.h.
@@ -71,7 +72,8 @@ struct WidenArguments {
   const float2* expand_bias;
   const uint32_t* depthwise;  // pairs: [taps, then the bias][channels / 2]
   f16* d;
-  float* sums;  // [samples][parts][channels]
+  float* sums;  // [samples][parts][channels]; null without squeeze-excite
+  Bounds bounds;
 };
 
 using Widen = Way<WidenPlan, WidenArguments>;
@@ -93,6 +95,7 @@ struct GateArguments {
   const LaneWeights *reduce, *restore;      // left operands for four in a row
   const float *reduce_bias, *restore_bias;  // padded with zeros to a multiple of 16
   f16* gate;
+  Activation activation;
 };
 
 using Gate = Way<GatePlan, GateArguments>;
@@ -114,6 +117,7 @@ struct NarrowArguments {
   const float* bias;
   const f16* residual;  // null, or `y`, or anything else of its shape
   f16* y;
+  int gate_stride;  // from one sample to the next
 };
 
 using Narrow = Way<NarrowPlan, NarrowArguments>;

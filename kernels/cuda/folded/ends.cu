@@ -6,9 +6,9 @@ namespace effnet::kernels::cuda::folded {
 namespace {
 
 // The stem: y = SiLU(bias + the convolution of fused/stem.cuh).
-template <bool kEvenWidth>
+template <bool kEvenWidth, class Act>
 __global__ void __launch_bounds__(fused::kStemThreads, 2)
-    stem(StemForward pass, fused::StemWalk walk, const float* biases) {
+    stem(StemForward pass, fused::StemWalk walk, const float* biases, Bounds bounds) {
   using fused::Eight;
   const int channels = pass.window.out_channels;
   const auto bias = fused::read<Eight>(biases + min(fused::stem_lane_channel(), channels - 8));
@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(fused::kStemThreads, 2)
     for (int h = 0; h < 2; ++h) {
       Eight y;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) y[i] = silu_of_twice(e[h][i] + bias[i]);
+      for (int i = 0; i < 8; ++i) y[i] = Act(bounds, e[h][i] + bias[i]).value();
       store_if(tile.real[h], static_cast<f16*>(pass.e.data) + tile.at(h, channels), fused::pack_eight<f16>(y));
     }
   });
@@ -31,6 +31,7 @@ __global__ void __launch_bounds__(fused::kStemThreads, 2)
 constexpr int kHeadTiles = 2, kHeadPixelTiles = 7;  // of 16 channels and of 8 pixels
 constexpr int kHeadChannelWarps = 4, kHeadSamples = 2;
 
+template <class Act>
 __global__ void __launch_bounds__(kWarpLanes* kHeadChannelWarps* kHeadSamples) head(const HeadArguments args) {
   const PointwiseShape& s = args.shape;
   const int lane = lane_id(), warp = threadIdx.x / kWarpLanes, chunks = ceil_div(s.narrow, kChunk);
@@ -40,6 +41,7 @@ __global__ void __launch_bounds__(kWarpLanes* kHeadChannelWarps* kHeadSamples) h
   begin_dependent_work();
   if (sample >= s.samples || 16 * first_tile >= s.wide) return;
 
+  const Bounds bounds = bounds_of(args.activation);
   float2 bias[kHeadTiles] = {}, sums[kHeadTiles] = {};
 #pragma unroll
   for (int tile = 0; tile < kHeadTiles; ++tile) {
@@ -73,8 +75,8 @@ __global__ void __launch_bounds__(kWarpLanes* kHeadChannelWarps* kHeadSamples) h
       if (first_pixel + i / 2 * 8 + lane % 4 * 2 + i % 2 >= s.pixels) continue;
 #pragma unroll
       for (int tile = 0; tile < kHeadTiles; ++tile) {
-        sums[tile].x += silu_of_twice(z[tile][i / 2][i % 2] + bias[tile].x);
-        sums[tile].y += silu_of_twice(z[tile][i / 2][i % 2 + 2] + bias[tile].y);
+        sums[tile].x += Act(bounds, z[tile][i / 2][i % 2] + bias[tile].x).value();
+        sums[tile].y += Act(bounds, z[tile][i / 2][i % 2 + 2] + bias[tile].y).value();
       }
     }
   }
@@ -89,21 +91,27 @@ __global__ void __launch_bounds__(kWarpLanes* kHeadChannelWarps* kHeadSamples) h
   }
 }
 
+template <class Act>
+auto stem_for(const Window& w) {
+  return w.width % 2 == 0 ? stem<true, Act> : stem<false, Act>;
+}
+
 }  // namespace
 
 void run_stem(Gpu& gpu, const StemArguments& args) {
   const Window& w = args.window;
   const fused::StemWalk walk(w);
-  const auto kernel = w.width % 2 == 0 ? stem<true> : stem<false>;
+  const auto kernel = clamps(args.activation) ? stem_for<Clamp>(w) : stem_for<Silu>(w);
   const StemForward pass{.window = w, .image = args.image, .weight = {args.weight}, .e = {args.y, DType::f16}};
   gpu.launch(kernel, fused::stem_grid(gpu, kernel, 0, walk, w.out_channels), fused::kStemThreads, 0, pass, walk,
-             args.bias);
+             args.bias, bounds_of(args.activation));
 }
 
 void run_head(Gpu& gpu, const HeadArguments& args) {
   const dim3 grid(ceil_div(args.shape.samples, kHeadSamples),
                   ceil_div(args.shape.wide, 16 * kHeadTiles * kHeadChannelWarps));
-  gpu.launch(head, grid, kWarpLanes * kHeadChannelWarps * kHeadSamples, 0, args);
+  gpu.launch(clamps(args.activation) ? head<Clamp> : head<Silu>, grid, kWarpLanes * kHeadChannelWarps * kHeadSamples, 0,
+             args);
 }
 
 }  // namespace effnet::kernels::cuda::folded

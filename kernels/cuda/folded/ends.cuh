@@ -1,4 +1,4 @@
-// The two ends of a network for inference. As in block.cuh, weights and biases are halved.
+// The two ends of a network for inference. As in layouts.cuh, weights and biases are halved.
 #pragma once
 
 #include "effnet/kernels/cuda/folded/layouts.cuh"
@@ -14,6 +14,7 @@ struct StemArguments {
   const float* image;
   const float *weight, *bias;  // [out_channels][kStemInputs] and [out_channels]
   f16* y;
+  Activation activation;
 };
 
 void run_stem(Gpu& gpu, const StemArguments& args);
@@ -24,6 +25,7 @@ struct HeadArguments {
   const LaneWeights* weight;  // a left operand for eight in a row
   const float* bias;
   float* pooled;
+  Activation activation;
 };
 
 void run_head(Gpu& gpu, const HeadArguments& args);

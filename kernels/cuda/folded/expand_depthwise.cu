@@ -14,38 +14,42 @@ struct StripVariant {
   Halo halo;
 };
 
-template <class... T>
+template <class Act, class... T>
 void add_strips(std::vector<StripVariant>& variants) {
-  (variants.push_back({expand_depthwise<T>, T::kKernel, T::kStride, T::kColumns, T::kSteps, T::kMargin, T::kInColumns,
-                       T::kColumnPairs, T::kExpands, T::kExact, T::kHalo}),
+  (variants.push_back({expand_depthwise<T, Act>, T::kKernel, T::kStride, T::kColumns, T::kSteps, T::kMargin,
+                       T::kInColumns, T::kColumnPairs, T::kExpands, T::kExact, T::kHalo}),
    ...);
 }
 
 // The product is unrolled for Steps, the narrow inputs that EfficientNets give this kernel size and stride.
-template <int K, int S, int... Steps>
+template <class Act, int K, int S, int... Steps>
 void add_family(std::vector<StripVariant>& variants) {
   constexpr Halo recomputed = Halo::recomputed, shuffled = Halo::shuffled, none = Halo::none;
-  add_strips<StripTile<K, S, false, 4, recomputed>, StripTile<K, S, true, 4, recomputed>,
-             StripTile<K, S, true, 7, recomputed>, StripTile<K, S, true, 7, none, true>,
-             StripTile<K, S, true, 2, shuffled>, StripTile<K, S, true, 4, shuffled>, StripTile<K, S, true, 8, shuffled>,
-             StripTile<K, S, true, 7, shuffled, true, Steps>..., StripTile<K, S, true, 7, shuffled, true>>(variants);
-  if constexpr (K == 3) {
-    add_strips<StripTile<K, S, true, 14, shuffled, true, Steps>..., StripTile<K, S, true, 14, shuffled, true>>(
+  add_strips<Act, StripTile<K, S, false, 4, recomputed>, StripTile<K, S, true, 4, recomputed>,
+             StripTile<K, S, true, 7, recomputed>, StripTile<K, S, true, 7, none, true>>(variants);
+  if constexpr (kGetsAllVariants<Act>) {
+    add_strips<Act, StripTile<K, S, true, 2, shuffled>, StripTile<K, S, true, 4, shuffled>,
+               StripTile<K, S, true, 8, shuffled>, StripTile<K, S, true, 7, shuffled, true, Steps>...>(variants);
+  }
+  add_strips<Act, StripTile<K, S, true, 7, shuffled, true>>(variants);
+  if constexpr (kGetsAllVariants<Act> && K == 3) {
+    add_strips<Act, StripTile<K, S, true, 14, shuffled, true, Steps>..., StripTile<K, S, true, 14, shuffled, true>>(
         variants);
   }
-  if constexpr (S == 1) {
-    add_strips<StripTile<K, S, true, 5, shuffled>, StripTile<K, S, true, 6, shuffled>,
+  if constexpr (kGetsAllVariants<Act> && S == 1) {
+    add_strips<Act, StripTile<K, S, true, 5, shuffled>, StripTile<K, S, true, 6, shuffled>,
                StripTile<K, S, true, 14, recomputed>, StripTile<K, S, true, 14, none, true>>(variants);
   }
-  if constexpr (K == 3 && S == 1) add_strips<StripTile<K, S, false, 14, recomputed>>(variants);
+  if constexpr (K == 3 && S == 1) add_strips<Act, StripTile<K, S, false, 14, recomputed>>(variants);
 }
 
+template <class Act>
 std::vector<StripVariant> strip_variants() {
   std::vector<StripVariant> variants;
-  add_family<3, 1, 2>(variants);
-  add_family<3, 2, 1, 2, 3>(variants);
-  add_family<5, 1, 3>(variants);
-  add_family<5, 2, 2>(variants);
+  add_family<Act, 3, 1, 2>(variants);
+  add_family<Act, 3, 2, 1, 2, 3>(variants);
+  add_family<Act, 5, 1, 3>(variants);
+  add_family<Act, 5, 2, 2>(variants);
   return variants;
 }
 
@@ -137,7 +141,7 @@ void add_widen_ways(Gpu& gpu, const StripVariant& t, const BlockShape& shape, st
 std::optional<Widen> plan_expand_depthwise(Gpu& gpu, const BlockShape& shape) {
   std::vector<Widen> ways;
   bool is_unrolled = false;  // then the same tile with a loop, which follows, is not needed
-  for (const StripVariant& variant : strip_variants()) {
+  for (const StripVariant& variant : clamps(shape.activation) ? strip_variants<Clamp>() : strip_variants<Silu>()) {
     if (!suits(variant, shape)) continue;
     if (!is_unrolled) add_widen_ways(gpu, variant, shape, ways);
     is_unrolled = variant.steps != 0;

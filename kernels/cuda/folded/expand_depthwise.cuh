@@ -90,14 +90,14 @@ EFFNET_DEVICE void expand_row(float (&z)[T::kColumnPairs][4], const float (&bias
 }
 
 // Activates that row, zeroes what is padding, and completes the strip's window.
-template <class T>
+template <class T, class Act>
 EFFNET_DEVICE void activate_row(uint32_t (&e)[T::kWindow], const float (&z)[T::kColumnPairs][4], const Strip& strip,
-                                int strips) {
+                                int strips, Bounds bounds) {
 #pragma unroll
   for (int x = 0; x < T::kInColumns; ++x) {
     const float first = z[x / 2][x % 2], second = z[x / 2][x % 2 + 2];
-    e[T::kMargin + x] =
-        T::kExpands ? pack_pair<f16>(silu_of_twice(first), silu_of_twice(second)) : pack_pair<f16>(first, second);
+    e[T::kMargin + x] = T::kExpands ? pack_pair<f16>(Act(bounds, first).value(), Act(bounds, second).value())
+                                    : pack_pair<f16>(first, second);
   }
   if constexpr (T::kExpands && !T::kExact) {  // without expansion, X's zeros pass through
 #pragma unroll
@@ -169,7 +169,7 @@ class StripFetcher {
   const f16* source_;
 };
 
-template <class T>
+template <class T, class Act>
 __global__ void __launch_bounds__(T::kResidentThreads, 1)
     expand_depthwise(const WidenPlan plan, const WidenArguments args) {
   constexpr int kKernel = T::kKernel, kStride = T::kStride, kColumns = T::kColumns, kReach = T::kReach;
@@ -219,7 +219,8 @@ __global__ void __launch_bounds__(T::kResidentThreads, 1)
     f16* to = out;
 #pragma unroll
     for (int x = 0; x < kColumns; ++x, to += w.channels) {
-      const float2 h = floats_of_halves(finished[x]), d = {silu_of_twice(h.x), silu_of_twice(h.y)};
+      const float2 h = floats_of_halves(finished[x]),
+                   d = {Act(args.bounds, h.x).value(), Act(args.bounds, h.y).value()};
       store_if((T::kExact ? 0 : x) < real_columns, to, pack_pair<f16>(d.x, d.y));
       if (T::kExact || x < real_columns) sum = {sum.x + d.x, sum.y + d.y};
     }
@@ -260,7 +261,7 @@ __global__ void __launch_bounds__(T::kResidentThreads, 1)
       float z[T::kColumnPairs][4];
       uint32_t e[T::kWindow];
       expand_row<T>(z, expand_bias, lane_weights, pixels, steps, layout);
-      activate_row<T>(e, z, own, plan.strips);
+      activate_row<T, Act>(e, z, own, plan.strips, args.bounds);
       if (row % kStride == 0) {  // two calls, so that the phase is a constant in each
         add_row(row, 0, e);
       } else {
@@ -285,7 +286,7 @@ __global__ void __launch_bounds__(T::kResidentThreads, 1)
     sum = {sum.x + shuffle_xor(sum.x, step), sum.y + shuffle_xor(sum.y, step)};
   }
   const int part = (range * plan.strips + own.index) >> (plan.joined_strips / 2);  // divides by 1, 2 or 4
-  if (has_output && (own.index & (plan.joined_strips - 1)) == 0) {
+  if (args.sums != nullptr && has_output && (own.index & (plan.joined_strips - 1)) == 0) {
     *reinterpret_cast<float2*>(args.sums + (int64_t{own.sample} * plan.parts + part) * w.channels + channel) = sum;
   }
 }

@@ -31,8 +31,9 @@ bool fits_stem(const Window& w) {
 bool fits_block(const BlockShape& shape) {
   const Window& w = shape.depthwise;
   return (is_square(w, 3) || is_square(w, 5)) && (w.stride == 1 || w.stride == 2) && are_channels(w.channels) &&
-         are_channels(shape.in_channels) && are_channels(shape.out_channels) && is_size(shape.squeezed, 12) &&
-         is_size(w.output().rows() * w.channels, 33) && is_size(int64_t{w.output().pixels} * w.channels, 31);
+         are_channels(shape.in_channels) && are_channels(shape.out_channels) &&
+         (shape.squeezed == 0 || is_size(shape.squeezed, 12)) && is_size(w.output().rows() * w.channels, 33) &&
+         is_size(int64_t{w.output().pixels} * w.channels, 31);
 }
 
 bool fits_head(const PointwiseShape& shape) { return are_channels(shape.narrow) && are_channels(shape.wide); }
@@ -55,7 +56,7 @@ std::vector<int> project_shares(const Card& card, int channels) {
 
 struct BlockPlan {
   Widen widen;
-  Gate gate;
+  std::optional<Gate> gate;
   std::vector<Narrow> narrow;
 };
 
@@ -81,9 +82,12 @@ class BlockPlanner {
 
   std::optional<BlockPlan> make_plan(const BlockShape& shape) {
     const auto widen = fits_block(shape) ? plan_expand_depthwise(gpu_, shape) : std::nullopt;
-    const auto gate = widen ? plan_squeeze_excite(gpu_, shape, widen->plan.parts) : std::nullopt;
-    if (!gate) return std::nullopt;
-    BlockPlan plan{*widen, *gate, {}};
+    if (!widen) return std::nullopt;
+    BlockPlan plan{*widen};
+    if (shape.squeezed > 0) {
+      plan.gate = plan_squeeze_excite(gpu_, shape, widen->plan.parts);
+      if (!plan.gate) return std::nullopt;
+    }
     for (const int depth : project_shares(gpu_.card(), shape.depthwise.channels)) {
       const auto narrow = plan_project(gpu_, shape, depth);
       if (!narrow) return std::nullopt;
@@ -98,7 +102,7 @@ class BlockPlanner {
 
 // ---- Packed layers
 
-// What feeds a SiLU or a sigmoid is halved: see silu_of_twice().
+// What feeds an activation or a sigmoid is halved.
 Matrix halved(Matrix matrix) {
   matrix.scale = 0.5F;
   return matrix;
@@ -109,18 +113,20 @@ Matrix bias_row(const float* bias, int channels) { return {.columns = channels, 
 
 class PackedStem final : public FoldedStem {
  public:
-  PackedStem(Gpu& gpu, const Window& stem, const FoldedWeight& weights)
+  PackedStem(Gpu& gpu, const Window& stem, const FoldedWeight& weights, Activation activation)
       : shelf_(gpu),
+        activation_(activation),
         weight_(pack_rows(shelf_, halved({weights.weight.data(), stem.out_channels, kStemInputs}))),
         bias_(pack_rows(shelf_, halved(bias_row(weights.bias.data(), stem.out_channels)))) {}
 
   void run(const Window& window, const float* image, View y) override {
     require_accepted(fits_stem(window), "stem");
-    run_stem(shelf_.gpu(), {window, image, weight_, bias_, y.as<f16>()});
+    run_stem(shelf_.gpu(), {window, image, weight_, bias_, y.as<f16>(), activation_});
   }
 
  private:
   Shelf shelf_;
+  Activation activation_;
   const float *weight_, *bias_;
 };
 
@@ -129,7 +135,12 @@ class PackedBlock final : public FoldedBlock {
   PackedBlock(Gpu& gpu, BlockPlanner& planner, const BlockShape& shape, const FoldedBlockWeights& weights)
       : shelf_(gpu), planner_(planner) {
     pack_expand_depthwise(shape, weights);
-    pack_squeeze_excite(shape, weights);
+    if (shape.squeezed > 0) {
+      pack_squeeze_excite(shape, weights);
+    } else {
+      open_gate_ = reinterpret_cast<const f16*>(
+          pack_rows_of_pairs(shelf_, {.columns = shape.depthwise.channels, .default_bias = 1}));
+    }
     pack_project(shape, weights.project);
   }
 
@@ -137,20 +148,23 @@ class PackedBlock final : public FoldedBlock {
     const std::optional<BlockPlan>& plan = planner_.plan(shape);
     require_accepted(plan.has_value(), "block");
     Gpu& gpu = shelf_.gpu();
-    const Extent d = plan->gate.plan.d;
+    const Extent d = plan->narrow[0].plan.d;
     gpu.scratch.reset();
     widen_.x = x.as<f16>();
     widen_.d = gpu.scratch.take<f16>(d.size());
-    gate_.sums = widen_.sums = gpu.scratch.take<float>(int64_t{d.samples} * plan->widen.plan.parts * d.channels);
-    gate_.gate = gpu.scratch.take<f16>(int64_t{d.samples} * d.channels);
+    if (plan->gate) {
+      gate_.sums = widen_.sums = gpu.scratch.take<float>(int64_t{d.samples} * plan->widen.plan.parts * d.channels);
+      gate_.gate = gpu.scratch.take<f16>(int64_t{d.samples} * d.channels);
+    }
     plan->widen.run(gpu, widen_);
-    plan->gate.run(gpu, gate_);
+    if (plan->gate) plan->gate->run(gpu, gate_);
 
+    const f16* const gate = plan->gate ? gate_.gate : open_gate_;
     const f16* residual = shape.has_skip ? x.as<f16>() : nullptr;
     int first = 0;
     for (size_t i = 0; i < narrow_.size(); ++i) {
-      plan->narrow[i].run(
-          gpu, {widen_.d + first, gate_.gate + first, narrow_[i].weight, narrow_[i].bias, residual, y.as<f16>()});
+      plan->narrow[i].run(gpu, {widen_.d + first, gate + first, narrow_[i].weight, narrow_[i].bias, residual,
+                                y.as<f16>(), plan->gate ? d.channels : 0});
       residual = y.as<f16>();
       first += plan->narrow[i].plan.depth;
     }
@@ -162,6 +176,7 @@ class PackedBlock final : public FoldedBlock {
     const int channels = shape.depthwise.channels;
     const FoldedWeight expand = shape.expands ? weights.expand : FoldedWeight{};
     const Matrix matrix{expand.weight.data(), channels, shape.in_channels};
+    widen_.bounds = bounds_of(shape.activation);
     widen_.expand = pack_left_operand(shelf_, shape.expands ? halved(matrix) : matrix, OtherOperand::ldmatrix);
     widen_.expand_bias =
         reinterpret_cast<const float2*>(pack_rows(shelf_, halved(bias_row(expand.bias.data(), channels))));
@@ -176,6 +191,7 @@ class PackedBlock final : public FoldedBlock {
     const Matrix restore{weights.restore.weight.data(), channels, squeezed, /*row_stride=*/1,
                          /*column_stride=*/channels};
     constexpr OtherOperand kOther = OtherOperand::four_in_a_row;
+    gate_.activation = shape.activation;
     gate_.reduce = pack_left_operand(shelf_, halved({weights.reduce.weight.data(), squeezed, channels}), kOther);
     gate_.restore = pack_left_operand(shelf_, halved(restore), kOther);
     gate_.reduce_bias = pack_rows(shelf_, halved(bias_row(weights.reduce.bias.data(), squeezed)));
@@ -197,24 +213,27 @@ class PackedBlock final : public FoldedBlock {
   BlockPlanner& planner_;
   WidenArguments widen_{};
   GateArguments gate_{};
+  const f16* open_gate_ = nullptr;  // without squeeze-excite: ones, which all samples share
   std::vector<NarrowArguments> narrow_;
 };
 
 class PackedHead final : public FoldedHead {
  public:
-  PackedHead(Gpu& gpu, const PointwiseShape& head, const FoldedWeight& weights)
+  PackedHead(Gpu& gpu, const PointwiseShape& head, const FoldedWeight& weights, Activation activation)
       : shelf_(gpu),
+        activation_(activation),
         weight_(pack_left_operand(shelf_, halved({weights.weight.data(), head.wide, head.narrow}),
                                   OtherOperand::eight_in_a_row)),
         bias_(pack_rows(shelf_, halved(bias_row(weights.bias.data(), head.wide)))) {}
 
   void run(const PointwiseShape& shape, ConstView x, float* pooled) override {
     require_accepted(fits_head(shape), "head");
-    run_head(shelf_.gpu(), {shape, x.as<f16>(), weight_, bias_, pooled});
+    run_head(shelf_.gpu(), {shape, x.as<f16>(), weight_, bias_, pooled, activation_});
   }
 
  private:
   Shelf shelf_;
+  Activation activation_;
   const LaneWeights* weight_;
   const float* bias_;
 };
@@ -226,21 +245,19 @@ class CudaFoldedKernels final : public FoldedKernels {
   DType activation_type() const override { return DType::f16; }
 
   bool accepts_stem(const Window& stem) const override { return fits_stem(stem); }
-  bool accepts_block(const BlockShape& block) const override {
-    return block.squeezed > 0 && block.activation == Activation::silu && planner_.plan(block).has_value();
-  }
+  bool accepts_block(const BlockShape& block) const override { return planner_.plan(block).has_value(); }
   bool accepts_head(const PointwiseShape& head) const override { return fits_head(head); }
 
   std::unique_ptr<FoldedStem> pack_stem(const Window& stem, const FoldedWeight& weights,
-                                        Activation /*activation*/) override {
-    return std::make_unique<PackedStem>(gpu_, stem, weights);
+                                        Activation activation) override {
+    return std::make_unique<PackedStem>(gpu_, stem, weights, activation);
   }
   std::unique_ptr<FoldedBlock> pack_block(const BlockShape& block, const FoldedBlockWeights& weights) override {
     return std::make_unique<PackedBlock>(gpu_, planner_, block, weights);
   }
   std::unique_ptr<FoldedHead> pack_head(const PointwiseShape& head, const FoldedWeight& weights,
-                                        Activation /*activation*/) override {
-    return std::make_unique<PackedHead>(gpu_, head, weights);
+                                        Activation activation) override {
+    return std::make_unique<PackedHead>(gpu_, head, weights, activation);
   }
 
  private:

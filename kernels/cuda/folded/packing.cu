@@ -12,7 +12,7 @@ struct Position {
 
 EFFNET_DEVICE float value_at(const Matrix& matrix, Position p) {
   if (p.column >= matrix.columns || p.row > matrix.rows) return 0;
-  if (p.row == matrix.rows) return matrix.bias != nullptr ? matrix.scale * matrix.bias[p.column] : 0;
+  if (p.row == matrix.rows) return matrix.bias != nullptr ? matrix.scale * matrix.bias[p.column] : matrix.default_bias;
   if (matrix.values == nullptr) return p.row == p.column ? matrix.scale : 0;
   return matrix.scale * matrix.values[p.row * matrix.row_stride + p.column * matrix.column_stride];
 }

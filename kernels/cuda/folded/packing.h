@@ -13,6 +13,7 @@ struct Matrix {
   int rows = 0, columns = 0, row_stride = columns, column_stride = 1;
   float scale = 1;
   const float* bias = nullptr;  // one more row, if it is there
+  float default_bias = 0;       // or else that row is all this
 };
 
 // How a lane gets its share of the other operand. A sum may take its terms in any order, so the weights can be

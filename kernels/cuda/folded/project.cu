@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(kWarpLanes* T::kMaxWarps, 1)
     const int real_pixels = sample < plan.d.samples ? plan.d.pixels - first_pixel : 0;
     const int64_t pixel = int64_t{sample} * plan.d.pixels + first_pixel;
     const f16* const lane_d = args.d + pixel * plan.d.channels + lane % 4 * 8;
-    const f16* const lane_gate = args.gate + sample * plan.d.channels + lane % 4 * 8;
+    const f16* const lane_gate = args.gate + sample * args.gate_stride + lane % 4 * 8;
 
     // What is not loaded keeps its last value, and meets a zero weight or is never stored.
     uint4 d[kInFlight][kPixels] = {}, gate[kInFlight] = {};

@@ -113,7 +113,9 @@ __global__ void __launch_bounds__(kGateThreads * 3 / 2, 1)
 #pragma unroll
     for (int w = 0; w < kGateWarps; ++w) sum += share(i / 128, w)[i % 128];
     for (int step = 1; step < sample_columns; step *= 2) sum += shuffle_xor(sum, step);
-    const float hidden = silu_of_twice(sum + shared<float>(base + layout.reduce_bias + 4 * j));
+    const float h = sum + shared<float>(base + layout.reduce_bias + 4 * j);
+    const Bounds bounds = bounds_of(args.activation);
+    const float hidden = clamps(args.activation) ? Clamp(bounds, h).value() : Silu(bounds, h).value();
     shared<uint16_t>(base + layout.hidden + column * layout.hidden_stride + 2 * j) = pack_pair<f16>(hidden, 0);
   }
   sync_block();

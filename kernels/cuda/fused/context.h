@@ -14,16 +14,22 @@
 
 namespace effnet::kernels::cuda::fused {
 
-// Everything that a plan depends on: an option of the planner's own, and the shape.
-using PlanKey = std::array<int, 11>;
+constexpr int kMostChannels = 1 << 15;  // so that an int can index any weight
 
-inline PlanKey key_of(const Window& w, int option = 0) {
-  return {option,   w.batch,   w.height,   w.width,      w.out_channels, w.kernel_height,
-          w.stride, w.pad_top, w.pad_left, w.out_height, w.out_width};
+// Everything that a plan depends on: an option of the planner's own, the activation, and the shape.
+using PlanKey = std::array<int, 12>;
+
+inline PlanKey key_of(const Window& w, int option, Activation activation) {
+  return {option,          static_cast<int>(activation),
+          w.batch,         w.height,
+          w.width,         w.out_channels,
+          w.kernel_height, w.stride,
+          w.pad_top,       w.pad_left,
+          w.out_height,    w.out_width};
 }
 
-inline PlanKey key_of(const PointwiseShape& shape, int option = 0) {
-  return {option, shape.samples, shape.pixels, shape.narrow, shape.wide};
+inline PlanKey key_of(const PointwiseShape& shape, int option = 0, Activation activation = {}) {
+  return {option, static_cast<int>(activation), shape.samples, shape.pixels, shape.narrow, shape.wide};
 }
 
 class Context {
@@ -32,6 +38,9 @@ class Context {
 
   Gpu& gpu;
   SideWork side;
+  // For gating_of().
+  DeviceMemory ones;
+  bool has_ones = false;
 
   // What `planner()` returns. Each lambda is asked once for each key.
   template <class Planner>

@@ -35,7 +35,7 @@ struct BackwardStage {
 };
 
 // Forms dD from G and D, for one thread's channels of one image after another.
-template <class Tile>
+template <class Tile, class Act>
 class FilteredGradient {
  public:
   using Values = typename Tile::Values;
@@ -46,7 +46,9 @@ class FilteredGradient {
         half_shift_(share.constants(pass.d_norm.shift()) * 0.5F),
         via_variance_(share.constants(pass.d_norm.via_variance())),
         via_mean_(share.constants(pass.d_norm.via_mean())),
-        next_image_(first_image) {
+        next_image_(pass.gate != nullptr ? first_image : pass.window.batch) {  // without a gate nothing is ever loaded
+#pragma unroll
+    for (int l = 0; l < Tile::kLanes; ++l) gate_[l] = 1;
     load_next_image(pass, share);
   }
 
@@ -58,9 +60,9 @@ class FilteredGradient {
     ++next_image_;
   }
 
-  EFFNET_DEVICE float operator()(int l, float g, float d) const {
+  EFFNET_DEVICE float operator()(Bounds bounds, int l, float g, float d) const {
     const float of_g = 2 * half_scale_[l] * gate_[l], of_slope = half_scale_[l] * squeeze_grad_[l];
-    const float slope = HalvedSilu(half_scale_[l] * d + half_shift_[l]).centred_slope();
+    const float slope = Act(bounds, half_scale_[l] * d + half_shift_[l]).centred_slope();
     return of_g * g + (of_slope * slope + (via_variance_[l] * d + (of_slope + via_mean_[l])));
   }
 
@@ -78,7 +80,7 @@ EFFNET_DEVICE int real_column_bits(int first, int width) {
   return opaque(bits);
 }
 
-template <class Tile, DepthwiseInput kInput>
+template <class Tile, DepthwiseInput kInput, class Act>
 __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
     depthwise_backward_kernel(DepthwiseBackward pass, DepthwiseSplit split, void* parts) {
   using Stage = BackwardStage<Tile, kInput>;
@@ -125,7 +127,8 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
     half_scale = share.constants(pass.e_norm.scale()) * 0.5F;
     half_shift = share.constants(pass.e_norm.shift()) * 0.5F;
   }
-  FilteredGradient<Tile> d_grad;
+  const Bounds bounds = bounds_of(pass.activation);
+  FilteredGradient<Tile, Act> d_grad;
   if (!kBare) d_grad = {pass, share, out.first_row / w.out_height};
 
   Values window[Tile::kReach][Stage::kOutColumns] = {};  // rows of dD, by age in steps
@@ -140,7 +143,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
         const Values d = load_staged<Tile>(stage + Stage::kD + x * Tile::kColumnBytes);
 #pragma unroll
         for (int l = 0; l < kLanes; ++l) {
-          const float value = d_grad(l, g[l], d[l]);
+          const float value = d_grad(bounds, l, g[l], d[l]);
           window[0][x][l] = (real_out & 1 << x) != 0 ? value : 0;
         }
       }
@@ -178,7 +181,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 #pragma unroll
       for (int l = 0; l < kLanes; ++l) {
         if constexpr (kActivates) {
-          const HalvedSilu activation(half_scale[l] * e[l] + (real ? half_shift[l] : 0));
+          const Act activation(bounds, half_scale[l] * e[l] + (real ? half_shift[l] : 0));
           const float slope = activation.centred_slope();
           normed_e_grad[l] = apply_taps(phase, x, l, activation.value());
           normed_e_grad[l] += normed_e_grad[l] * slope;
@@ -210,45 +213,46 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   write_block_sums(sums, share, parts);
 }
 
-template <DepthwiseInput kInput, class Tile>
+template <DepthwiseInput kInput, class Act, class Tile>
 BackwardVariant backward_variant(Suits suits = Suits::any) {
   constexpr int kSumBytes = backward_sum_count(Tile::kSize, kInput) * sizeof(float);
   return Tile::template variant<BackwardStage<Tile, kInput>::Ring::kBytes, kSumBytes>(
-      depthwise_backward_kernel<Tile, kInput>, suits);
+      depthwise_backward_kernel<Tile, kInput, Act>, suits);
 }
 
 // Chosen by measurement on an H100, but for those that save spare columns. At 5 x 5 and stride 1, 25 weights, their
 // gradients and five rows of dD leave registers for only one channel. In EfficientNet, whatever is not 3 x 3 at stride
 // 1 follows an expand layer.
-template <DepthwiseInput kInput>
+template <DepthwiseInput kInput, class Act>
 std::vector<BackwardVariant> backward_variants() {
   std::vector<BackwardVariant> list;
   // clang-format off
-  //                                    size, stride, lanes, columns, stages, warps, together, whole row
-  if constexpr (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare) {
-    list.push_back(backward_variant<kInput, DepthwiseTile<3, 2, 2,  8, 2,  8, 6>>(Suits::padded_left));
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1,  7, 4, 12, 1, true>>());
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1, 10, 4,  8, 1, true>>());
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1, 14, 4,  8, 1, true>>());
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1,  5, 4, 12, 1>>(Suits::spare_columns));
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 1, 1,  6, 4, 12, 1>>(Suits::spare_columns));
-    list.push_back(backward_variant<kInput, DepthwiseTile<3, 1, 2,  5, 3,  8, 1>>(Suits::spare_columns));
-    list.push_back(backward_variant<kInput, DepthwiseTile<5, 2, 2,  4, 3,  8, 4>>(Suits::large));
+  //                                         size, stride, lanes, columns, stages, warps, together, whole row
+  if constexpr (kGetsAllVariants<Act> && (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare)) {
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<3, 2, 2,  8, 2,  8, 6>>(Suits::padded_left));
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 1, 1,  7, 4, 12, 1, true>>());
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 1, 1, 10, 4,  8, 1, true>>());
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 1, 1, 14, 4,  8, 1, true>>());
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 1, 1,  5, 4, 12, 1>>(Suits::spare_columns));
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 1, 1,  6, 4, 12, 1>>(Suits::spare_columns));
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<3, 1, 2,  5, 3,  8, 1>>(Suits::spare_columns));
+    list.push_back(backward_variant<kInput, Act, DepthwiseTile<5, 2, 2,  4, 3,  8, 4>>(Suits::large));
   }
-  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 1, 2,  7, 3,  8, 4>>(Suits::large));
-  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 1, 2,  7, 3,  8, 1>>());
-  list.push_back(  backward_variant<kInput, DepthwiseTile<3, 2, 2,  7, 2,  8, 6>>());
-  list.push_back(  backward_variant<kInput, DepthwiseTile<5, 1, 1,  7, 4, 12, 1>>());
-  list.push_back(  backward_variant<kInput, DepthwiseTile<5, 2, 2,  4, 3,  8, 1>>());
+  list.push_back(  backward_variant<kInput, Act, DepthwiseTile<3, 1, 2,  7, 3,  8, 4>>(Suits::large));
+  list.push_back(  backward_variant<kInput, Act, DepthwiseTile<3, 1, 2,  7, 3,  8, 1>>());
+  list.push_back(  backward_variant<kInput, Act, DepthwiseTile<3, 2, 2,  7, 2,  8, 6>>());
+  list.push_back(  backward_variant<kInput, Act, DepthwiseTile<5, 1, 1,  7, 4, 12, 1>>());
+  list.push_back(  backward_variant<kInput, Act, DepthwiseTile<5, 2, 2,  4, 3,  8, 1>>());
   // clang-format on
   return list;
 }
 
+template <class Act>
 std::vector<BackwardVariant> backward_variants(DepthwiseInput input) {
-  if (input == DepthwiseInput::expanded) return backward_variants<DepthwiseInput::expanded>();
-  if (input == DepthwiseInput::stem) return backward_variants<DepthwiseInput::stem>();
-  if (input == DepthwiseInput::bare) return backward_variants<DepthwiseInput::bare>();
-  return backward_variants<DepthwiseInput::activated>();
+  if (input == DepthwiseInput::expanded) return backward_variants<DepthwiseInput::expanded, Act>();
+  if (input == DepthwiseInput::stem) return backward_variants<DepthwiseInput::stem, Act>();
+  if (input == DepthwiseInput::bare) return backward_variants<DepthwiseInput::bare, Silu>();  // activates nothing
+  return backward_variants<DepthwiseInput::activated, Act>();
 }
 
 }  // namespace
@@ -257,8 +261,10 @@ void depthwise_backward(Context& context, const DepthwiseBackward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
   const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
-  const auto plan = context.plan(key_of(w, static_cast<int>(input)),
-                                 [&] { return plan_depthwise(gpu, w, backward_variants(input)); });
+  const auto plan = context.plan(key_of(w, static_cast<int>(input), pass.activation), [&] {
+    return plan_depthwise(gpu, w,
+                          clamps(pass.activation) ? backward_variants<Clamp>(input) : backward_variants<Silu>(input));
+  });
   const bool learns = pass.weight.grad != nullptr;
   const Parts<float> parts = take_parts<float>(learns ? context.side.scratch() : gpu.scratch, plan.part_count(),
                                                backward_sum_count(w.kernel_width, input) * w.channels);

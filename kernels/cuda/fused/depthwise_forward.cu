@@ -22,7 +22,7 @@ struct ForwardStage {
   using Ring = RowRing<Tile, Tile::kStride * Reader::kBytes>;
 };
 
-template <class Tile, DepthwiseInput kInput>
+template <class Tile, DepthwiseInput kInput, class Act>
 __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
     depthwise_forward_kernel(DepthwiseForward pass, DepthwiseSplit split, void* parts) {
   using Stage = ForwardStage<Tile>;
@@ -61,6 +61,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   }
 
   // Padding columns read as zero and get a zero shift, so they come out of SiLU as zero at no cost in the loop.
+  const Bounds bounds = bounds_of(pass.activation);
   Values half_scale = {}, half_shift[Stage::kInColumns] = {};
   if constexpr (kActivates) {
     half_scale = share.constants(pass.e_norm.scale()) * 0.5F;
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
       a[x] = load_staged<Tile, ElementOf<kInput>>(stage + phase * Stage::Reader::kBytes + x * Tile::kColumnBytes);
 #pragma unroll
       for (int l = 0; l < kLanes; ++l) {
-        if (kActivates) a[x][l] = HalvedSilu(half_scale[l] * a[x][l] + half_shift[x][l]).value();
+        if (kActivates) a[x][l] = Act(bounds, half_scale[l] * a[x][l] + half_shift[x][l]).value();
       }
     }
 #pragma unroll
@@ -144,40 +145,42 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   write_block_sums(totals, share, parts);
 }
 
-template <DepthwiseInput kInput, class Tile>
+template <DepthwiseInput kInput, class Act, class Tile>
 ForwardVariant forward_variant(Suits suits = Suits::any) {
   return Tile::template variant<ForwardStage<Tile>::Ring::kBytes, 2 * sizeof(double)>(
-      depthwise_forward_kernel<Tile, kInput>, suits);
+      depthwise_forward_kernel<Tile, kInput, Act>, suits);
 }
 
 // Chosen by measurement on an H100, but for those that save spare columns. In EfficientNet, whatever is not 3 x 3 at
 // stride 1 follows an expand layer.
-template <DepthwiseInput kInput>
+template <DepthwiseInput kInput, class Act>
 std::vector<ForwardVariant> forward_variants() {
   std::vector<ForwardVariant> list;
   // clang-format off
-  //                                   size, stride, lanes, columns, stages, warps, together, whole row
-  if constexpr (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare) {
-    list.push_back(forward_variant<kInput, DepthwiseTile<5, 1, 2, 7, 4, 12, 1, true>>());
-    list.push_back(forward_variant<kInput, DepthwiseTile<5, 1, 2, 5, 4,  8, 1>>(Suits::spare_columns));
-    list.push_back(forward_variant<kInput, DepthwiseTile<5, 1, 2, 6, 4,  8, 1>>(Suits::spare_columns));
-    list.push_back(forward_variant<kInput, DepthwiseTile<3, 1, 2, 5, 3, 16, 1>>(Suits::spare_columns));
-    list.push_back(forward_variant<kInput, DepthwiseTile<5, 2, 2, 4, 3, 12, 4>>(Suits::large));
+  //                                        size, stride, lanes, columns, stages, warps, together, whole row
+  if constexpr (kGetsAllVariants<Act> && (kInput == DepthwiseInput::expanded || kInput == DepthwiseInput::bare)) {
+    list.push_back(forward_variant<kInput, Act, DepthwiseTile<5, 1, 2, 7, 4, 12, 1, true>>());
+    list.push_back(forward_variant<kInput, Act, DepthwiseTile<5, 1, 2, 5, 4,  8, 1>>(Suits::spare_columns));
+    list.push_back(forward_variant<kInput, Act, DepthwiseTile<5, 1, 2, 6, 4,  8, 1>>(Suits::spare_columns));
+    list.push_back(forward_variant<kInput, Act, DepthwiseTile<3, 1, 2, 5, 3, 16, 1>>(Suits::spare_columns));
+    list.push_back(forward_variant<kInput, Act, DepthwiseTile<5, 2, 2, 4, 3, 12, 4>>(Suits::large));
   }
-  list.push_back(  forward_variant<kInput, DepthwiseTile<3, 1, 2, 7, 3, 16, 6>>(Suits::large));
-  list.push_back(  forward_variant<kInput, DepthwiseTile<3, 1, 2, 7, 3, 16, 1>>());
-  list.push_back(  forward_variant<kInput, DepthwiseTile<3, 2, 2, 7, 2, 12, 6>>());
-  list.push_back(  forward_variant<kInput, DepthwiseTile<5, 1, 2, 7, 4,  8, 1>>());
-  list.push_back(  forward_variant<kInput, DepthwiseTile<5, 2, 2, 7, 3,  8, 1>>());
+  list.push_back(  forward_variant<kInput, Act, DepthwiseTile<3, 1, 2, 7, 3, 16, 6>>(Suits::large));
+  list.push_back(  forward_variant<kInput, Act, DepthwiseTile<3, 1, 2, 7, 3, 16, 1>>());
+  list.push_back(  forward_variant<kInput, Act, DepthwiseTile<3, 2, 2, 7, 2, 12, 6>>());
+  list.push_back(  forward_variant<kInput, Act, DepthwiseTile<5, 1, 2, 7, 4,  8, 1>>());
+  list.push_back(  forward_variant<kInput, Act, DepthwiseTile<5, 2, 2, 7, 3,  8, 1>>());
   // clang-format on
   return list;
 }
 
+// Only a raw input is activated.
+template <class Act>
 std::vector<ForwardVariant> forward_variants(DepthwiseInput input) {
-  if (input == DepthwiseInput::expanded) return forward_variants<DepthwiseInput::expanded>();
-  if (input == DepthwiseInput::stem) return forward_variants<DepthwiseInput::stem>();
-  if (input == DepthwiseInput::bare) return forward_variants<DepthwiseInput::bare>();
-  return forward_variants<DepthwiseInput::activated>();
+  if (input == DepthwiseInput::expanded) return forward_variants<DepthwiseInput::expanded, Act>();
+  if (input == DepthwiseInput::stem) return forward_variants<DepthwiseInput::stem, Act>();
+  if (input == DepthwiseInput::bare) return forward_variants<DepthwiseInput::bare, Silu>();
+  return forward_variants<DepthwiseInput::activated, Silu>();
 }
 
 }  // namespace
@@ -186,8 +189,10 @@ void depthwise_forward(Context& context, const DepthwiseForward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
   const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
-  const auto plan =
-      context.plan(key_of(w, static_cast<int>(input)), [&] { return plan_depthwise(gpu, w, forward_variants(input)); });
+  const auto plan = context.plan(key_of(w, static_cast<int>(input), pass.activation), [&] {
+    return plan_depthwise(gpu, w,
+                          clamps(pass.activation) ? forward_variants<Clamp>(input) : forward_variants<Silu>(input));
+  });
   if (input == DepthwiseInput::bare) return plan.launch(gpu, pass, nullptr);
   const Parts<double> parts = take_parts<double>(gpu.scratch, plan.part_count(), 2 * w.channels);
   plan.launch(gpu, pass, parts.data);

@@ -5,7 +5,6 @@
 // Bytes: a few numbers for each sample and channel. There is no pass over D.
 #include "effnet/kernels/cuda/fused/dense.cuh"
 #include "effnet/kernels/cuda/fused/passes.h"
-#include "effnet/kernels/formulas/elementwise.h"
 #include "effnet/kernels/formulas/excite.h"
 
 namespace effnet::kernels::cuda::fused {
@@ -35,7 +34,7 @@ __global__ void __launch_bounds__(kDenseThreads, 2)
   sync_block();
   dot_rows(reduce, pooled, excite.reduce_bias.value, [&](int j, float sum, float bias) {
     excite.hidden[n * rows + j] = sum + bias;
-    activated[j] = silu(sum + bias);
+    activated[j] = evaluate(pass.activation, sum + bias);
   });
   sync_block();
   for (int c = 4 * threadIdx.x; c < channels; c += 4 * kDenseThreads) {
@@ -88,11 +87,11 @@ __global__ void __launch_bounds__(kDenseThreads, 2)
   }
   sync_block();
   dot_rows(restore, logit_grad, excite.hidden + n * rows, [&](int j, float sum, float hidden) {
-    const float grad = sum * silu_slope(hidden);
+    const float grad = sum * kernels::slope(pass.activation, hidden);
     hidden_grad[j] = grad;
     if (learns) {
       later.reduce.narrow[n * rows + j] = grad;
-      later.restore.narrow[n * rows + j] = silu(hidden);
+      later.restore.narrow[n * rows + j] = evaluate(pass.activation, hidden);
     }
   });
   sync_block();
@@ -173,6 +172,11 @@ void launch_excite_gradients(Stream& stream, const ExciteGradients& job) {
   stream.launch(excite_gradients_kernel, grid, kThreads, sizeof(Four) * kGradientRows * kThreads, job);
 }
 
+__global__ void __launch_bounds__(kDenseThreads) fill_with_ones(float* to) {
+  begin_dependent_work();
+  to[blockIdx.x * kDenseThreads + threadIdx.x] = 1;
+}
+
 int64_t excite_backward_bytes(int64_t channels, int squeezed) {
   return (kExciteSums * channels + squeezed) * int{sizeof(float)};
 }
@@ -181,6 +185,16 @@ int64_t excite_backward_bytes(int64_t channels, int squeezed) {
 
 bool excite_fits(const Card& card, int channels, int squeezed) {
   return excite_backward_bytes(channels, squeezed) <= card.shared_bytes;
+}
+
+Gating gating_of(Context& context, const PointwiseShape& shape, const Excite& excite) {
+  if (excite.gate != nullptr) return {shape, excite.gate};
+  if (context.ones.bytes() == 0) context.ones = DeviceMemory(context.gpu, kMostChannels * sizeof(float));
+  if (!context.has_ones) {
+    context.gpu.launch(fill_with_ones, kMostChannels / kDenseThreads, kDenseThreads, 0, context.ones.as<float>());
+    context.has_ones = !context.gpu.is_capturing();  // a graph may never be replayed
+  }
+  return {as_one_sample(shape), context.ones.as<float>()};
 }
 
 void excite_forward(Context& context, const ProjectForward& pass, Parts<float> pooled) {

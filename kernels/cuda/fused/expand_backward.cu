@@ -26,7 +26,8 @@ struct ExpandBackwardOp {
     return {problem.norm.scale()[c], problem.norm.via_variance()[c], problem.norm.via_mean()[c]};
   }
 
-  EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* /*sums*/) {
+  EFFNET_DEVICE static SliceResult apply(const SliceProblem& /*problem*/, const Channel& channel,
+                                         const SliceElement& element, float* /*sums*/) {
     const float normed_e_grad = element.wide_in[0], e = kRecomputes ? element.product : element.wide_in[1];
     const float e_grad = channel.scale * normed_e_grad + (channel.via_variance * e + channel.via_mean);
     return {.out = e_grad, .operand = e_grad};

@@ -19,7 +19,8 @@ struct ExpandForwardOp {
   };
   EFFNET_DEVICE static Channel channel(const SliceProblem& /*problem*/, int /*c*/) { return {}; }
 
-  EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* sums) {
+  EFFNET_DEVICE static SliceResult apply(const SliceProblem& /*problem*/, const Channel& channel,
+                                         const SliceElement& element, float* sums) {
     const float offset = element.product - channel.pivot;
     if (element.real) {
       sums[0] += offset;

@@ -10,7 +10,6 @@ namespace {
 // ---- What the kernels can address. Doubles hold these products without overflow.
 
 constexpr int kMostSamples = 65535;           // a grid's last dimension
-constexpr int kMostChannels = 1 << 15;        // so that an int can index any weight
 constexpr double kMostElements = 0x1p32 - 1;  // offsets into tensors are unsigned
 constexpr double kMostRows = 0x1p29;          // rows are counted in ints, with room for padding
 constexpr double kMostInRow = 0x1p24;         // values in a row of an image; each has up to 27 sums
@@ -53,13 +52,13 @@ class Kernels final : public FusedKernels {
   bool accepts_block(const BlockShape& block) const override {
     const Window& w = block.depthwise;
     const bool has_filter = (w.kernel_width == 3 || w.kernel_width == 5) && (w.stride == 1 || w.stride == 2);
-    if (!has_filter || block.activation != Activation::silu || w.out_channels != w.channels || !is_addressable(w))
-      return false;
+    if (!has_filter || w.out_channels != w.channels || !is_addressable(w)) return false;
     const PointwiseShape expand{w.batch, w.input().pixels, block.in_channels, w.channels};
     const PointwiseShape project{w.batch, w.output().pixels, block.out_channels, w.channels};
     return (!block.expands || accepts_head(expand)) && is_addressable(project) &&
-           project_backward_fits(card(), project) && is_addressable(w.batch, 1, block.squeezed) && block.squeezed > 0 &&
-           excite_fits(card(), w.channels, block.squeezed);
+           project_backward_fits(card(), project) &&
+           (block.squeezed == 0 ||
+            (is_addressable(w.batch, 1, block.squeezed) && excite_fits(card(), w.channels, block.squeezed)));
   }
 
   bool accepts_head(const PointwiseShape& head) const override {

@@ -1,6 +1,8 @@
 // The host side of each pass of kernels/fused.h, by the file that holds its kernels. A pass takes what it needs from
 // gpu.scratch, which its caller has reset. The `fits` functions say whether shared memory is large enough.
 //
+// In these files "SiLU" stands for a pass's activation; see ../activations.cuh.
+//
 // Before a kernel here has waited for the previous one, it touches global memory only with prefetch hints. So the
 // passes are safe in any order.
 #pragma once
@@ -9,6 +11,11 @@
 #include "effnet/kernels/cuda/fused/sums.h"
 
 namespace effnet::kernels::cuda::fused {
+
+// For passes that do not tell samples apart.
+inline PointwiseShape as_one_sample(const PointwiseShape& shape) {
+  return {1, static_cast<int>(shape.rows()), shape.narrow, shape.wide};
+}
 
 // stem.cu
 void stem_forward(Context& context, const StemForward& pass);
@@ -33,6 +40,12 @@ void head_pool_backward(Context& context, const HeadPoolBackward& pass);
 // ExciteSums, with D in the place of D - mean.
 constexpr int kExciteSums = 5;
 bool excite_fits(const Card& card, int channels, int squeezed);
+// What the projection multiplies by. Without squeeze-excite the batch counts as one sample, whose gate is all ones.
+struct Gating {
+  PointwiseShape shape;
+  const float* gate;
+};
+Gating gating_of(Context& context, const PointwiseShape& shape, const Excite& excite);
 void excite_forward(Context& context, const ProjectForward& pass, Parts<float> pooled);
 void excite_backward(Context& context, const ProjectBackward& pass, Parts<float> sums);
 

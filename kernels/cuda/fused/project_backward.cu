@@ -9,6 +9,7 @@
 namespace effnet::kernels::cuda::fused {
 namespace {
 
+template <class Act>
 struct ProjectBackwardOp {
   static constexpr bool kMultiplies = true, kWeightIsWideMajor = false, kCanContract = false;
   static constexpr int kWideInputs = 1, kSums = kExciteSums, kStages = 2;
@@ -24,9 +25,10 @@ struct ProjectBackwardOp {
     channel.gate = problem.gate[sample * problem.shape.wide + c];
   }
 
-  EFFNET_DEVICE static SliceResult apply(const Channel& channel, const SliceElement& element, float* sums) {
+  EFFNET_DEVICE static SliceResult apply(const SliceProblem& problem, const Channel& channel,
+                                         const SliceElement& element, float* sums) {
     const float a_grad = element.product, d = element.wide_in[0];
-    const HalvedSilu activation(channel.half_scale * d + channel.half_shift);
+    const Act activation(problem.bounds, channel.half_scale * d + channel.half_shift);
     const float slope = activation.slope(), g = a_grad * slope;
     sums[0] += a_grad * activation.value();
     sums[1] += g;
@@ -37,22 +39,25 @@ struct ProjectBackwardOp {
   }
 };
 
-std::vector<SliceVariant> project_backward_variants() {
-  return gradient_variants<ProjectBackwardOp, ProjectBackwardOp>();
+std::vector<SliceVariant> project_backward_variants(Activation activation) {
+  return clamps(activation) ? gradient_variants<ProjectBackwardOp<Clamp>, ProjectBackwardOp<Clamp>>()
+                            : gradient_variants<ProjectBackwardOp<Silu>, ProjectBackwardOp<Silu>>();
 }
 
 }  // namespace
 
 bool project_backward_fits(const Card& card, const PointwiseShape& shape) {
-  return slice_gemm_fits(card, shape, project_backward_variants());
+  return slice_gemm_fits(card, shape, project_backward_variants(Activation::silu));  // Clamp has the same tiles
 }
 
 void project_backward(Context& context, const ProjectBackward& pass) {
   Gpu& gpu = context.gpu;
-  const PointwiseShape& shape = pass.shape;
+  const Gating gating = gating_of(context, pass.shape, pass.excite);
+  const PointwiseShape& shape = gating.shape;
   const SliceOptions options{.weight_grad = pass.weight.grad != nullptr};
-  const SlicePlan plan = context.plan(
-      key_of(shape, options.key()), [&] { return plan_slice_gemm(gpu, shape, options, project_backward_variants()); });
+  const SlicePlan plan = context.plan(key_of(shape, options.key(), pass.activation), [&] {
+    return plan_slice_gemm(gpu, shape, options, project_backward_variants(pass.activation));
+  });
   const Parts<float> sums =
       take_parts<float>(gpu.scratch, plan.tiling.sum_parts, shape.samples * kExciteSums * shape.wide);
   const SliceProblem problem{.shape = shape,
@@ -60,12 +65,16 @@ void project_backward(Context& context, const ProjectBackward& pass) {
                              .weight = static_cast<const bf16*>(pass.weight.rounded),
                              .wide_in = {pass.d.as<bf16>()},
                              .norm = pass.d_norm,
-                             .gate = pass.excite.gate,
+                             .gate = gating.gate,
+                             .bounds = bounds_of(pass.activation),
                              .wide_out = pass.g.as<bf16>(),
                              .sample_sums = sums.data};
   plan.launch(context, problem, pass.weight.grad, context.side.closing_scratch());
   context.side.start();  // the next two kernels leave most of the card idle
-  excite_backward(context, pass, sums);
+  if (pass.excite.gate != nullptr) return excite_backward(context, pass, sums);
+  // Then G is the gradient of z, and the norm needs only the sums of G and G D.
+  settle_norm_backward(gpu, pass.d_norm, {sums.data + shape.wide, sums.count, sums.stride}, shape.rows(),
+                       Products::raw);
 }
 
 }  // namespace effnet::kernels::cuda::fused

@@ -10,6 +10,7 @@ namespace effnet::kernels::cuda::fused {
 namespace {
 
 // A stage's constants are rows of scale, of shift, and of the gate of each sample that the tile touches.
+template <class Act>
 struct ProjectForwardOp {
   static constexpr bool kWeightIsWideMajor = false, kGated = true;
 
@@ -25,21 +26,30 @@ struct ProjectForwardOp {
   }
 
   // Two neighbouring channels of one row.
-  EFFNET_DEVICE static uint32_t apply(uint32_t d, SharedAddress constants, int stride, int gate_row) {
+  EFFNET_DEVICE static uint32_t apply(const RowProblem& p, uint32_t d, SharedAddress constants, int stride,
+                                      int gate_row) {
     const auto row = [&](int i) { return shared<float2>(constants + i * stride); };
     const float2 scale = row(0), shift = row(1), gate = row(gate_row);
-    return pack_pair(HalvedSilu(0.5F * scale.x * first_of(d) + 0.5F * shift.x).value() * gate.x,
-                     HalvedSilu(0.5F * scale.y * second_of(d) + 0.5F * shift.y).value() * gate.y);
+    return pack_pair(Act(p.bounds, 0.5F * scale.x * first_of(d) + 0.5F * shift.x).value() * gate.x,
+                     Act(p.bounds, 0.5F * scale.y * second_of(d) + 0.5F * shift.y).value() * gate.y);
   }
 };
+
+template <class Act>
+std::vector<RowVariant> project_forward_variants() {
+  return row_variants<ProjectForwardOp<Act>, 1, 2, 3, 4, 6, 7>();
+}
 
 }  // namespace
 
 void project_forward(Context& context, const ProjectForward& pass) {
   Gpu& gpu = context.gpu;
-  const PointwiseShape& shape = pass.shape;
-  const RowPlan plan = context.plan(
-      key_of(shape), [&] { return plan_row_gemm(gpu, shape, row_variants<ProjectForwardOp, 1, 2, 3, 4, 6, 7>()); });
+  const Gating gating = gating_of(context, pass.shape, pass.excite);
+  const PointwiseShape& shape = gating.shape;
+  const RowPlan plan = context.plan(key_of(shape, 0, pass.activation), [&] {
+    return plan_row_gemm(
+        gpu, shape, clamps(pass.activation) ? project_forward_variants<Clamp>() : project_forward_variants<Silu>());
+  });
   const Parts<double> parts = take_parts<double>(gpu.scratch, plan.grid.y, 2 * shape.narrow);
   plan.launch(gpu, {.rows = static_cast<int>(shape.rows()),
                     .wide_channels = shape.wide,
@@ -48,10 +58,11 @@ void project_forward(Context& context, const ProjectForward& pass) {
                     .weight = static_cast<const bf16*>(pass.weight.rounded),
                     .out = pass.o.as<bf16>(),
                     .scale_and_shift = pass.d_norm.scale(),
-                    .gate = pass.excite.gate,
+                    .gate = gating.gate,
                     .samples = shape.samples,
                     .pixels = Divisor(shape.pixels),
-                    .moments = parts.data});
+                    .moments = parts.data,
+                    .bounds = bounds_of(pass.activation)});
   settle_norm_forward(gpu, pass.o_norm, parts, shape.rows());
 }
 

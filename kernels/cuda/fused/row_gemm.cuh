@@ -235,7 +235,7 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
             const SharedAddress mine = lane_constants + stage + (k + i / 2 * 8) * int{sizeof(float)};
-            a[m].pair[i] = Op::apply(a[m].pair[i], mine, 2 * stride, constant_row[2 * m + i % 2]);
+            a[m].pair[i] = Op::apply(p, a[m].pair[i], mine, 2 * stride, constant_row[2 * m + i % 2]);
           }
         }
 #pragma unroll

@@ -23,6 +23,7 @@ struct RowProblem {
   int samples;
   Divisor pixels;
   double* moments;  // [blockIdx.y][2][narrow]
+  Bounds bounds;
 };
 
 struct RowTiling {

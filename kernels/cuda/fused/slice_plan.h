@@ -15,6 +15,7 @@ struct SliceProblem {
   const bf16* wide_in[2];
   Norm norm;          // of the wide side
   const float* gate;  // [samples][wide]
+  Bounds bounds;
 
   // Each of these may be null.
   bf16* wide_out;
@@ -24,11 +25,6 @@ struct SliceProblem {
   float* sample_sums;  // [part][sample][Op::kSums][wide]
   double* moments;     // [blockIdx.y][2][wide]
 };
-
-// For passes that do not tell samples apart.
-inline PointwiseShape as_one_sample(const PointwiseShape& shape) {
-  return {1, static_cast<int>(shape.rows()), shape.narrow, shape.wide};
-}
 
 struct SliceTiling {
   int slice, depth;  // wide channels of a block; narrow channels, padded to whole tiles

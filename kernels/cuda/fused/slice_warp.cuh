@@ -181,8 +181,8 @@ class SliceWarp {
         const uint32_t in0 = in[n][0].pair[i], in1 = in[n][1].pair[i];
         const SliceElement first{product[n].value[2 * i], {first_of(in0), first_of(in1)}, row < rows_left};
         const SliceElement second{product[n].value[2 * i + 1], {second_of(in0), second_of(in1)}, row + 1 < rows_left};
-        const SliceResult a = Op::apply(constants_[mine], first, sums_[mine]);
-        const SliceResult b = Op::apply(constants_[mine], second, sums_[mine]);
+        const SliceResult a = Op::apply(p_, constants_[mine], first, sums_[mine]);
+        const SliceResult b = Op::apply(p_, constants_[mine], second, sums_[mine]);
         out.pair[i] = pack_pair(a.out, b.out);
         operand[n].pair[i] = pack_pair(a.operand, b.operand);
       }

@@ -1,7 +1,7 @@
 // A few neighbouring channels in one thread's registers: how they are loaded, activated and summed.
 #pragma once
 
-#include "effnet/kernels/cuda/hardware.cuh"
+#include "effnet/kernels/cuda/activations.cuh"
 
 namespace effnet::kernels::cuda::fused {
 
@@ -59,22 +59,6 @@ EFFNET_DEVICE void prefetch_array(const T* array, int count) {
 
 // 0 <= index < size, in one comparison.
 EFFNET_DEVICE bool inside(int index, int size) { return static_cast<unsigned>(index) < static_cast<unsigned>(size); }
-
-// SiLU at z = 2 h, from a single special-function instruction, as sigmoid(z) = (1 + tanh h) / 2. Callers fold the half
-// into batch norm's scale and shift.
-struct HalvedSilu {
-  float h, tanh;
-
-  EFFNET_DEVICE explicit HalvedSilu(float half_z) : h(half_z), tanh(fast_tanh(half_z)) {}
-  EFFNET_DEVICE float value() const { return h * tanh + h; }
-  // 2 SiLU'(z) - 1
-  EFFNET_DEVICE float centred_slope() const { return h * (1 - tanh * tanh) + tanh; }
-  // SiLU'(z); the cheaper form if value() is needed too.
-  EFFNET_DEVICE float slope() const {
-    const float sigmoid = 0.5F * tanh + 0.5F;
-    return value() * (1 - sigmoid) + sigmoid;
-  }
-};
 
 // Batch norm needs the sums of x and x^2, but fp32 loses the variance in them when the mean is large. So a thread sums
 // x - pivot instead, and takes as its pivot one of the first values it meets, which lies within a few deviations of

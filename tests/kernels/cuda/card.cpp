@@ -42,7 +42,11 @@ void check_variants(Backend& backend, const KernelCases& cases, int count) {
 std::vector<std::pair<KernelCase, int>> folded_variant_cases() {
   std::vector<std::pair<KernelCase, int>> cases;
   const auto add = [&](int in, const WindowOptions& window, int out, int variants) {
-    const BlockShape shape{in, window_of(window), 18, out, in != window.channels, in == out && window.stride == 1};
+    BlockShape shape{in, window_of(window), 18, out, in != window.channels, in == out && window.stride == 1};
+    cases.emplace_back(folded_block_case(shape), variants);
+    if (in > 8 && in != 80 && shape.expands) return;  // a clamp has too few variants to need these shapes
+    shape.activation = Activation::relu6;
+    shape.squeezed = 0;
     cases.emplace_back(folded_block_case(shape), variants);
   };
   for (const int kernel : {3, 5}) {

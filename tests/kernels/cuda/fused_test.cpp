@@ -9,6 +9,8 @@ void check_on_card(const KernelCases& cases) {
   if (const auto card = test_card(Needs::sm80)) check_cases(card->backend(), cases);
 }
 
+constexpr PassOptions kLite{.activation = Activation::relu6, .excites = false};
+
 TEST_CASE("the fused kernels agree with the reference") { check_on_card(fused_cases()); }
 
 TEST_CASE("every variant of the fused depthwise kernels agrees with the reference") {
@@ -20,6 +22,7 @@ TEST_CASE("every variant of the fused depthwise kernels agrees with the referenc
       for (const auto input :
            {DepthwiseInput::expanded, DepthwiseInput::stem, DepthwiseInput::plain, DepthwiseInput::bare}) {
         cases += depthwise_cases(window_of({3, 13, 18, 40, kernel, stride}), input);
+        cases += depthwise_cases(window_of({2, 7, 18, 24, kernel, stride}), input, kLite);
       }
       check_variants(card->backend(), cases, stride == 1 ? 3 : 2);
     }
@@ -36,6 +39,7 @@ TEST_CASE("every variant of the fused GEMMs agrees with the reference") {
   for (const PointwiseShape& shape : {PointwiseShape{3, 403, 24, 72}, {4, 21, 120, 296}}) {
     check_variants(card->backend(), expand_cases(shape, {.skip = true}), 5);
     check_variants(card->backend(), project_cases(shape, 5), 6);
+    check_variants(card->backend(), project_cases(shape, 0, kLite), 6);
   }
   check_on_card(expand_cases({1, 1300, 16, 264}, {.skip = true}));
 }

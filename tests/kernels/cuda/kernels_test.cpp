@@ -25,9 +25,13 @@ TEST_CASE("every variant of the folded kernels agrees with the reference") {
 }
 
 // A block whose weights are all 1 / 8, on an input of ones. Its biases are 0, but for the first of one layer.
-std::vector<float> uniform_block(Backend& backend, int size, FoldedWeight FoldedBlockWeights::*changed, float bias) {
-  const BlockShape shape{
-      .in_channels = 8, .depthwise = window_of({1, size, size, 16}), .squeezed = 2, .out_channels = 8};
+std::vector<float> uniform_block(Backend& backend, int size, FoldedWeight FoldedBlockWeights::*changed, float bias,
+                                 Activation activation) {
+  const BlockShape shape{.in_channels = 8,
+                         .depthwise = window_of({1, size, size, 16}),
+                         .squeezed = 2,
+                         .out_channels = 8,
+                         .activation = activation};
   Trial trial(backend, backend);
   const auto layer = [&](size_t outputs, size_t inputs) {
     return FoldedWeight{trial.array(std::vector(outputs * inputs, 0.125F)), trial.array(std::vector(outputs, 0.F))};
@@ -46,14 +50,17 @@ TEST_CASE("an overflow of fp16 anywhere in a folded block reaches its output") {
   const auto card = test_card(Needs::sm80);
   if (!card) return;
   using Weights = FoldedBlockWeights;
-  const auto is_finite = [&](int size, FoldedWeight Weights::*layer, float bias) {
-    const auto y = uniform_block(card->backend(), size, layer, bias);
+  const auto is_finite = [&](int size, FoldedWeight Weights::*layer, float bias,
+                             Activation activation = Activation::silu) {
+    const auto y = uniform_block(card->backend(), size, layer, bias, activation);
     return std::all_of(y.begin(), y.end(), [](float value) { return std::isfinite(value); });
   };
   for (const auto layer : {&Weights::expand, &Weights::depthwise, &Weights::reduce, &Weights::project}) {
     CHECK(is_finite(4, layer, 3e4F));
     CHECK(!is_finite(4, layer, 7e4F));
   }
+  CHECK(!is_finite(4, &Weights::expand, NAN, Activation::relu6));  // which a clamp could hide
+  CHECK(!is_finite(4, &Weights::depthwise, 2e5F, Activation::relu6));
   CHECK(is_finite(28, &Weights::depthwise, 3e4F));  // though the pooled sums would overflow
 }
 

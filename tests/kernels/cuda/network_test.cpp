@@ -76,7 +76,7 @@ TEST_CASE("ConvNorm agrees with the CPU, and replays its own bits") {
     for (int step = 0; step < steps; ++step) {
       graphs.run({}, [&] {
         x.grad_buffer().zero();
-        unit.forward(x, x).backward(grad);
+        unit.forward(x, {.inner = x}).backward(grad);
       });
     }
     CHECK(graphs.replays() == steps - 1);

@@ -101,14 +101,15 @@ void launch_block(FusedKernels& fused, const BlockShape& block, void* memory, bo
   const Norm wide_norm = norm(w.channels), e_norm = block.expands ? wide_norm : Norm{},
              o_norm = norm(block.out_channels);
   const PointwiseShape expand{w.batch, w.input().pixels, block.in_channels, w.channels};
-  const ProjectForward project{.shape = {w.batch, w.output().pixels, block.out_channels, w.channels},
-                               .d_norm = wide_norm,
-                               .excite = {block.squeezed, weight},
-                               .weight = weight,
-                               .o_norm = o_norm};
+  const ProjectForward project{
+      .shape = {w.batch, w.output().pixels, block.out_channels, w.channels},
+      .d_norm = wide_norm,
+      .excite = {.squeezed = block.squeezed, .reduce = weight, .gate = block.squeezed > 0 ? floats : nullptr},
+      .weight = weight,
+      .o_norm = o_norm};
   if (block.expands) fused.expand_forward({.shape = expand, .weight = weight, .e_norm = e_norm});
   fused.depthwise_forward({w, tensor, e_norm, weight, tensor, wide_norm});
-  fused.squeeze_forward(project);
+  if (block.squeezed > 0) fused.squeeze_forward(project);
   fused.project_forward(project);
   fused.output_forward({.extent = block.output(), .o_norm = o_norm});
   fused.output_backward({.extent = block.output(), .o_norm = o_norm});
@@ -133,8 +134,9 @@ TEST_CASE("whatever block is accepted can be launched") {
     int accepted = 0;
     for (int i = 0; i < 1500; ++i) {
       const int in = 8 * up_to(300), wide = i % 8 == 0 ? in : 8 * up_to(2000), out = i % 3 == 0 ? in : 8 * up_to(300);
-      const BlockShape block =
+      BlockShape block =
           block_of(in, {up_to(70'000), up_to(400), up_to(400), wide, 1 + 2 * up_to(2), up_to(2), i % 2 == 0}, out);
+      if (i % 7 == 0) block.squeezed = 0;
       if (!backend->fused()->accepts_block(block)) continue;
       ++accepted;
       INFO(card.name, ": ", in, " to ", describe(block.depthwise), " to ", out);

@@ -40,9 +40,7 @@ struct Eval {
         ->type_name("[NAME=]P")
         ->allow_extra_args(false);
     app.add_flag("--ensemble", ensemble, "Average all the folds and seeds of a run, in place of its best model");
-    flags.add(app, {"model", "positive", "by"});
-    flags.add(app, KeyGroup::data);
-    flags.add(app, KeyGroup::machine);
+    flags.add(app, keys_for(KeyUse::evaluation));
   }
 
   void run(Console& console) const {

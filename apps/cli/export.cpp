@@ -6,8 +6,7 @@
 
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/recipe/settings.h"
-#include "effnet/apps/study/run/run_folder.h"
-#include "effnet/kernels/platform/error.h"
+#include "effnet/apps/study/requests.h"
 
 namespace effnet::cli {
 namespace {
@@ -25,13 +24,9 @@ struct Export {
   }
 
   void run(Console& console) const {
-    const std::filesystem::path path = file;
-    if (path.extension() != ".onnx") throw UsageError(fmt::format("the name {} does not end in .onnx", file));
-    if (!overwrite && std::filesystem::exists(path)) {
-      throw UsageError(fmt::format("{} exists. Choose another name, or pass --overwrite", file));
-    }
+    check_new_file(file, ".onnx", overwrite);
     const Model model = stored_model(source, flags.recipe(), Device::cpu(), console);
-    export_onnx(model, path);
+    export_onnx(model, file);
 
     const int size = model.preprocessing.size;
     const metrics::Json summary{{"file", file}, {"size", size}, {"classes", model.classes}};

@@ -7,8 +7,8 @@
 #include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/infer/ensemble.h"
 #include "effnet/apps/study/infer/prediction_text.h"
-#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/apps/study/recipe/suggestion.h"
+#include "effnet/apps/study/requests.h"
 #include "effnet/apps/study/run/run_folder.h"
 
 namespace effnet::cli {
@@ -69,23 +69,8 @@ struct Predict {
         ->type_name("CLASS")
         ->needs("--heatmaps");
     app.add_option("--top", top, "How many classes a line shows [3, or all findings]")->check(CLI::PositiveNumber);
-    flags.add(app, {"path_column", "image_root", "where", "skip_unreadable"});
-    flags.add(app, {"model", "device", "precision", "fuse", "graphs", "overlap", "check", "threads"});
-  }
-
-  std::vector<std::string> image_paths(const Recipe& recipe, Console& console) const {
-    std::vector<std::string> paths, notes;
-    for (const std::filesystem::path input : inputs) {
-      const bool is_table = is_table_file(input);
-      if (!is_table && (!recipe.where.empty() || !recipe.path_column.empty() || !recipe.image_root.empty())) {
-        throw UsageError(
-            fmt::format("--where, --path-column and --image-root are for tables, and {} is not one", input.string()));
-      }
-      std::ranges::move(is_table ? list_table_images(input, dataset_options(recipe), &notes) : list_images({&input, 1}),
-                        std::back_inserter(paths));
-    }
-    for (const std::string& note : notes) console.note(note + ".");
-    return paths;
+    flags.add(app, keys_for(KeyUse::listing));
+    flags.add(app, keys_for(KeyUse::prediction));
   }
 
   void check_csv(const std::vector<std::string>& paths, const Console& console) const {
@@ -105,21 +90,6 @@ struct Predict {
     if (!overwrite) throw Error(fmt::format("{} exists already. Choose another --csv, or pass --overwrite", csv));
   }
 
-  // Tells the user which of a run's models answers, and returns a short name for it. Empty if there is only one.
-  std::string announce_model(Console& console) const {
-    const RunModels models = models_of_run(source);
-    const size_t count = models.members.size();
-    if (ensemble) {
-      console.note(fmt::format("Predicting with the mean of {} models, from {} to {}.", count,
-                               models.members.front().string(), models.members.back().string()));
-      return "ensemble";
-    }
-    if (models.chosen.empty()) return {};
-    console.note(fmt::format("Predicting with the run's best model on validation data, {}.{}", models.chosen.string(),
-                             count > 1 ? fmt::format(" --ensemble would average {}.", count) : ""));
-    return models.chosen.string();
-  }
-
   // The class that --heatmap-of names, or -1.
   int prepare_heat_maps(const ImageClassifier& model) const {
     if (heat_maps.empty()) return -1;
@@ -137,7 +107,7 @@ struct Predict {
 
   void run(Console& console) const {
     const Recipe recipe = flags.recipe();
-    const std::vector<std::string> paths = image_paths(recipe, console);
+    const std::vector<std::string> paths = list_inputs(inputs, recipe, console);
     check_csv(paths, console);
     std::optional<PredictionPrinter> printer;
     HeatMapNames names(heat_maps);
@@ -149,7 +119,7 @@ struct Predict {
           (ensemble ? stored_ensemble : stored_classifier)(source, recipe, machine.device(), console);
       const int named = prepare_heat_maps(*model);
       if (!printer) {
-        printer.emplace(console, PredictionText(*model, announce_model(console)), top, csv);
+        printer.emplace(console, PredictionText(*model, announce_model(source, ensemble, console)), top, csv);
         if (!model->knows_familiar())
           console.note("This model holds no summary of its training images, so it marks no image as unfamiliar.");
       }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "effnet/apps/study/recipe/suggestion.h"
-#include "effnet/apps/study/run/run_folder.h"
 
 namespace effnet::cli {
 
@@ -25,12 +24,12 @@ void RecipeFlags::add(CLI::App& command, const RecipeKey& key) {
   if (std::holds_alternative<bool Recipe::*>(key.field)) {
     option = command.add_flag_function(
         fmt::format("--{0},!--no-{0}", name),
-        [this, &key](int64_t count) { given_[&key] = count > 0 ? "true" : "false"; }, help);
+        [this, &key](int64_t count) { given_.values[&key] = count > 0 ? "true" : "false"; }, help);
   } else {
     // A list may be given in several flags. Of any other key, the last one counts.
     const bool is_list = key.text({}) == "[]";
     const auto remember = [this, &key, is_list](const CLI::results_t& texts) {
-      given_[&key] = is_list ? CLI::detail::join(texts, ",") : texts.back();
+      given_.values[&key] = is_list ? CLI::detail::join(texts, ",") : texts.back();
       return true;
     };
     option = command.add_option("--" + name, remember, help)->take_all()->type_name(is_list ? "A,B" : "VALUE");
@@ -49,7 +48,9 @@ void RecipeFlags::add(CLI::App& command, KeyGroup group) {
 }
 
 void RecipeFlags::add_recipe_option(CLI::App& command) {
-  command.add_option("--recipe", recipe_, "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")
+  command
+      .add_option("--recipe", given_.recipe,
+                  "A built-in recipe (see `effnet recipe`) or a TOML file. Flags override it")
       ->type_name("NAME|FILE");
 }
 
@@ -63,25 +64,6 @@ void RecipeFlags::add_classical(CLI::App& command) {
 void RecipeFlags::add_all(CLI::App& command) {
   add_recipe_option(command);
   for (const RecipeKey& key : recipe_keys()) add(command, key);
-}
-
-std::vector<std::string> RecipeFlags::given_keys() const {
-  std::vector<std::string> names;
-  for (const auto& [key, text] : given_) names.emplace_back(key->name);
-  return names;
-}
-
-Recipe RecipeFlags::recipe(Recipe base) const {
-  // A run's recipe lacks the keys that came after it, and ran as if they had the defaults of its time.
-  if (const std::filesystem::path file = recipe_; file.filename() == run_files::kRecipe) {
-    for (const char* top : {"..", "."}) {  // a fold's, a seed's or a row's lies one folder down
-      if (const std::optional<RunPlan> run = stored_plan(file.parent_path() / top)) base = run->defaults();
-    }
-  }
-  Recipe recipe = recipe_.empty() ? std::move(base) : load_recipe(recipe_, std::move(base));
-  for (const auto& [key, text] : given_) key->set(recipe, text);
-  validate(recipe);
-  return recipe;
 }
 
 }  // namespace effnet::cli

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <CLI/App.hpp>
-#include <map>
 #include <string>
 #include <vector>
 
-#include "effnet/apps/study/recipe/recipe.h"
+#include "effnet/apps/study/recipe/given_keys.h"
 
 namespace effnet::cli {
 
@@ -24,14 +23,13 @@ class RecipeFlags {
   void add_recipe_option(CLI::App& command);
 
   // `base`, then what --recipe sets, then the flags.
-  Recipe recipe(Recipe base = {}) const;
-  std::vector<std::string> given_keys() const;
+  Recipe recipe(Recipe base = {}) const { return given_.over(std::move(base)); }
+  const GivenKeys& given() const { return given_; }
 
  private:
   void add(CLI::App& command, const RecipeKey& key);
 
-  std::string recipe_;
-  std::map<const RecipeKey*, std::string> given_;
+  GivenKeys given_;
 };
 
 }  // namespace effnet::cli

@@ -1,8 +1,7 @@
 // effnet train, crossval, sweep and classical: one study, with one or several trials.
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/recipe/suggestion.h"
-#include "effnet/apps/study/run/run_folder.h"
-#include "effnet/apps/study/study.h"
+#include "effnet/apps/study/requests.h"
 #include "effnet/models/classical/pipeline.h"
 
 namespace effnet::cli {
@@ -25,10 +24,9 @@ struct Train {
             ->type_name("RUN");
     app.add_flag("--resume", resume, "Go on with the run in that folder, if there is one")->needs(out_option);
     app.add_option("--external", external, "A further set to score on, from another source")->type_name("DATA");
-    for (const char* key : {"map", "where", "path_column", "label_column", "patient_column", "patient_pattern",
-                            "split_column", "image_root"}) {
+    for (const std::string_view key : keys_for(KeyUse::external)) {
       const std::string flag = flag_name(recipe_key(key));
-      const auto remember = [this, key](const std::string& text) { external_keys[key] = text; };
+      const auto remember = [this, key](const std::string& text) { external_keys[std::string(key)] = text; };
       app.add_option_function<std::string>("--external-" + flag, remember, "Its own --" + flag)
           ->type_name("VALUE")
           ->needs("--external")
@@ -49,46 +47,13 @@ struct Train {
     flags.add_classical(app);
   }
 
-  // Several classifiers are the rows of a sweep. They vary fastest, so that each set of features is computed once.
-  void choose_classifiers(Study& study, Console& console) const {
-    std::vector<std::string> chosen = classifiers;
-    for (const std::string& kind : chosen) classical::kind_named(kind);
-    for (const std::string_view kind : classical::kKindNames) {
-      if (!classifiers.empty()) break;
-      const std::string why_not = classical::obstacle(classical::kind_named(kind), 0);
-      if (why_not.empty()) {
-        chosen.emplace_back(kind);
-      } else {
-        console.note("Left out: " + why_not + ".");
-      }
-    }
-    study.recipe.classifier = chosen[0];
-    study.variations = variations;
-    if (chosen.size() == 1) return;
-    study.variations.push_back("classifier=" + CLI::detail::join(chosen, ","));
-  }
-
   void run(Console& console) const {
-    const RunPlan before = (resume ? stored_plan(out) : std::nullopt).value_or(RunPlan{});
-    std::optional<UnusedPath> unused;
-    Study study{.data = data,
-                .out = out.empty() && console.ranks.is_first() ? unused.emplace("runs/" + name).path()
-                                                               : std::filesystem::path(out),
-                .recipe = flags.recipe(before.recipe),
-                .variations = variations.empty() ? before.variations : variations,
-                .external = external,
-                .resume = resume,
-                .fixed_keys = flags.given_keys(),
-                .ranks = console.ranks,
-                .external_keys = external_keys};
-    const bool goes_on_as_before = before.recipe.is_classical() && classifiers.empty() && variations.empty();
-    if (name == "classical" && !goes_on_as_before) choose_classifiers(study, console);
-    if (name == "crossval" && study.recipe.folds == 0) study.recipe.folds = 5;
-    if (name == "sweep" && study.variations.empty())
-      throw UsageError("sweep needs --vary, as in --vary optimizer=adam,sgd");
-    if (!study.ranks.is_first()) return assist_study(study, console);
-    console.print(run_study(study, console));
-    console.note("The report is " + (study.out / "report.html").string());
+    const std::optional<FinishedStudy> study =
+        run_request({name, data, out, flags.given(), variations, classifiers, external, external_keys, resume}, console,
+                    console.ranks);
+    if (!study) return;
+    console.print(study->report);
+    console.note("The report is " + (study->folder / "report.html").string());
   }
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -17,6 +18,20 @@ namespace effnet {
 namespace {
 
 thread_local bool recording = true;
+thread_local Turn* turn_of_backward = nullptr;
+
+// For as long as a backward pass runs.
+class BackwardTurn {
+ public:
+  explicit BackwardTurn(Device device) : turn_(device.take_turn()), outer_(std::exchange(turn_of_backward, &turn_)) {}
+  ~BackwardTurn() { turn_of_backward = outer_; }
+  BackwardTurn(const BackwardTurn&) = delete;
+  BackwardTurn& operator=(const BackwardTurn&) = delete;
+
+ private:
+  Turn turn_;
+  Turn* outer_;
+};
 
 // A new tensor, since both shares may also be on their way to other ops.
 Tensor sum_of_shares(const Tensor& a, const Tensor& b) {
@@ -42,7 +57,8 @@ struct Node {
     Shape shape;
     DType dtype = DType::f32;
     std::weak_ptr<Storage> storage;
-    uint64_t version = 0;
+    uint64_t last_write = 0;
+    std::optional<Device> device;
   };
 
   // Gradients that wait for their op, the latest op first. An op is later than all that it depends on, so by its turn
@@ -55,15 +71,38 @@ struct Node {
   Backward backward;
   std::string layer = Section::layer().name;  // for profilers
 
+  static Tensor::Impl& inside(const Tensor& tensor) { return tensor.impl(); }
+  static Tensor around(std::shared_ptr<Storage> storage, Shape shape, DType type) {
+    Tensor tensor;
+    tensor.impl_ =
+        std::make_shared<Tensor::Impl>(Tensor::Impl{Device::cpu(), std::move(storage), 0, std::move(shape), type});
+    return tensor;
+  }
+
   static Edge edge_to(const Tensor& tensor) {
     if (!tensor) return {};
     const Tensor::Impl& impl = tensor.impl();
     return {impl.node,    impl.is_trainable ? tensor : Tensor(),
             impl.shape,   impl.dtype,
-            impl.storage, impl.storage->version()};
+            impl.storage, impl.storage->last_write(),
+            impl.device};
   }
 
-  static void attach(const Tensor& output, Node node) { output.impl().node = std::make_shared<Node>(std::move(node)); }
+  // A node holds those before it. If each deleted the next, a long chain would overflow the stack, so they queue.
+  static void discard(Node* node) {
+    thread_local std::vector<Node*>* queue = nullptr;
+    if (queue != nullptr) return queue->push_back(node);
+    std::vector<Node*> waiting;
+    queue = &waiting;
+    delete node;
+    while (!waiting.empty()) {
+      const std::unique_ptr<Node> next(waiting.back());
+      waiting.pop_back();
+    }
+    queue = nullptr;
+  }
+
+  static void attach(const Tensor& output, Node node) { output.impl().node.reset(new Node(std::move(node)), discard); }
 
   static void send(const char* op, const Edge& edge, const Tensor& grad, Pending& pending) {
     if (!grad || (!edge.leaf && !edge.producer)) return;
@@ -83,9 +122,11 @@ struct Node {
     if (!backward)
       throw Error(fmt::format("backward: {} has been through a backward pass already. Compute it again", op));
     for (const Edge& edge : inputs) {
-      if (const auto storage = edge.storage.lock(); storage && storage->version() != edge.version) {
+      if (const auto storage = edge.storage.lock(); storage && storage->last_write() != edge.last_write) {
         throw Error(fmt::format("backward: an input of {} has been changed in place since the forward pass", op));
       }
+      if (edge.leaf && edge.leaf.device() != edge.device)
+        throw Error(fmt::format("backward: an input of {} has moved to another device since the forward pass", op));
     }
     const Section section(layer, Section::Pass::backward);
     const Gradients grads = std::exchange(backward, nullptr)(grad);
@@ -142,7 +183,7 @@ void Tensor::backward(const Tensor& grad) const { effnet::backward(*this, grad, 
 
 void backward(const Tensor& output, const Tensor& grad, const GradientListener& listener) {
   if (!output.requires_grad()) throw Error("backward: this tensor depends on nothing that requires a gradient");
-  const Turn turn = output.device().take_turn();
+  const BackwardTurn turn(output.device());
   const NoGrad no_grad;
   Node::Pending pending;
   Node::send("backward", Node::edge_to(output), grad, pending);
@@ -165,6 +206,28 @@ void finish_gradients(Device device) {
   const Turn turn = device.take_turn();
   if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
+
+Tensor borrow_memory(std::shared_ptr<void> values, Shape shape, DType type) {
+  const size_t bytes = element_count(shape) * size_of(type);
+  return Node::around(std::make_shared<Storage>(Device::cpu().context(), bytes, std::move(values)), std::move(shape),
+                      type);
+}
+
+std::shared_ptr<void> lend_memory(const Tensor& tensor) {
+  return {Node::inside(tensor).storage->lend(), const_cast<void*>(tensor.view().data)};
+}
+
+bool is_leaf(const Tensor& tensor) { return !Node::inside(tensor).node; }
+
+BackwardPause::BackwardPause() : turn_(turn_of_backward != nullptr && *turn_of_backward ? turn_of_backward : nullptr) {
+  if (turn_ != nullptr) turn_->unlock();
+}
+
+BackwardPause::~BackwardPause() {
+  if (turn_ != nullptr) turn_->lock();
+}
+
+bool set_grad_enabled(bool enabled) { return std::exchange(recording, enabled); }
 
 bool grad_enabled() { return recording; }
 

@@ -1,4 +1,5 @@
-// A backward pass that tells when each parameter's gradient is complete, so that other work can begin on it.
+// More control than autograd.h gives. Above all, a backward pass that tells when each parameter's gradient is complete,
+// so that other work can begin on it.
 #pragma once
 
 #include <functional>
@@ -16,5 +17,21 @@ void backward(const Tensor& output, const Tensor& grad, const GradientListener& 
 // Fused passes may still be adding to parameters' gradients on a side stream. A backward pass ends with this call; a
 // listener that reads a gradient makes it first.
 void finish_gradients(Device device);
+
+// A backward pass holds its card's turn. An op that has to wait for another thread, as one in Python does for the
+// interpreter, gives the turn up for this scope.
+class BackwardPause {
+ public:
+  BackwardPause();
+  ~BackwardPause();
+  BackwardPause(const BackwardPause&) = delete;
+  BackwardPause& operator=(const BackwardPause&) = delete;
+
+ private:
+  Turn* turn_;
+};
+
+// NoGrad for a language without scopes. Returns what the setting was.
+bool set_grad_enabled(bool enabled);
 
 }  // namespace effnet

@@ -32,11 +32,20 @@ void DeviceContext::publish_random_state(uint64_t key) {
 Storage::Storage(DeviceContext& context, size_t bytes) : context_(context), bytes_(bytes) {
   const Turn turn(context_.mutex);
   memory_ = context_.allocator.allocate(bytes);
-  birth_ = version_ = ++context_.clock;
+  birth_ = last_write_ = version_ = ++context_.clock;
   if (context_.trace != nullptr) context_.trace->temporaries.push_back(memory_);
 }
 
+Storage::Storage(DeviceContext& context, size_t bytes, std::shared_ptr<void> borrowed)
+    : context_(context),
+      bytes_(bytes),
+      memory_{static_cast<char*>(borrowed.get()), bytes},
+      borrowed_(std::move(borrowed)) {
+  birth_ = last_write_ = version_ = ++context_.clock;
+}
+
 Storage::~Storage() {
+  if (borrowed_) return;
   const Turn turn(context_.mutex);
   context_.allocator.release(memory_);
 }
@@ -54,13 +63,24 @@ const char* Storage::read() {
 
 char* Storage::write() {
   if (MemoryTrace::Use* use = note_use()) use->written = true;
-  version_ = ++context_.clock;
+  last_write_ = version_ = ++context_.clock;
   return memory_.begin;
 }
 
+std::shared_ptr<void> Storage::lend() {
+  ++loans_;
+  return {memory_.begin, [self = shared_from_this()](void* /*memory*/) {
+            self->version_ = ++self->context_.clock;
+            --self->loans_;
+          }};
+}
+
+uint64_t Storage::version() { return loans_ > 0 || borrowed_ ? version_ = ++context_.clock : version_.load(); }
+
 uint64_t Storage::assume_version() {
-  if (MemoryTrace::Use* use = note_use(); use != nullptr && use->assumed_version == 0) use->assumed_version = version_;
-  return version_;
+  const uint64_t now = version();
+  if (MemoryTrace::Use* use = note_use(); use != nullptr && use->assumed_version == 0) use->assumed_version = now;
+  return now;
 }
 
 const char* Storage::rounded(DType type) {
@@ -68,7 +88,7 @@ const char* Storage::rounded(DType type) {
   if (!rounded_) rounded_ = std::make_shared<Storage>(context_, bytes_ / 2);
   // A graph cannot know who will write between its replays, so it always holds one refresh.
   const bool new_to_graph = context_.trace != nullptr && rounded_->version_ <= context_.trace->start;
-  if (rounded_type_ != type || rounded_version_ != version_ || new_to_graph) {
+  if (rounded_type_ != type || rounded_version_ != version() || new_to_graph) {
     const kernels::ConstView exact{read()};
     context_.backend->plain().convert(exact, {rounded_->write(), type}, static_cast<int64_t>(bytes_ / sizeof(float)));
     rounded_type_ = type;

@@ -58,6 +58,8 @@ struct DeviceContext {
 class Storage : public std::enable_shared_from_this<Storage> {
  public:
   Storage(DeviceContext& context, size_t bytes);
+  // Memory that is another's, and stays valid while the pointer lives.
+  Storage(DeviceContext& context, size_t bytes, std::shared_ptr<void> borrowed);
   ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -67,7 +69,13 @@ class Storage : public std::enable_shared_from_this<Storage> {
   // All of the storage, taken as fp32, in a 16-bit type.
   const char* rounded(DType type);
 
-  uint64_t version() const { return version_; }
+  // For code outside effnet, which may write at any time until it lets go of the pointer.
+  std::shared_ptr<void> lend();
+
+  // The device's clock at the last write().
+  uint64_t last_write() const { return last_write_; }
+  // Changes whenever the values may have: so at every call, while they are lent or borrowed.
+  uint64_t version();
   // The same, for one who keeps a copy made from the values.
   uint64_t assume_version();
 
@@ -77,7 +85,10 @@ class Storage : public std::enable_shared_from_this<Storage> {
   DeviceContext& context_;
   size_t bytes_;
   MemoryRange memory_;
-  uint64_t birth_, version_;
+  std::shared_ptr<void> borrowed_;
+  uint64_t birth_, last_write_;
+  std::atomic<uint64_t> version_;
+  std::atomic<int> loans_ = 0;
   std::shared_ptr<Storage> rounded_;
   DType rounded_type_ = DType::f32;
   uint64_t rounded_version_ = 0;

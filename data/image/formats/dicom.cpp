@@ -60,7 +60,7 @@ class DicomProcess {
     }
   }
   ~DicomProcess() {
-    if (socket_ >= 0) end();
+    if (socket_ >= 0) is_inherited() ? close(socket_) : end();
   }
   DicomProcess(const DicomProcess&) = delete;
   DicomProcess& operator=(const DicomProcess&) = delete;
@@ -72,6 +72,9 @@ class DicomProcess {
     int status = 0;
     return waitpid(process_, &status, 0) == process_ && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }
+
+  // After fork(). Two that shared one process would get each other's answers.
+  bool is_inherited() const { return getpid() != owner_; }
 
   // False if the process died.
   bool ask(std::string_view file, Wish wish, Image& image, std::string& text) const {
@@ -92,7 +95,7 @@ class DicomProcess {
     throw Error("cannot start effnet-dicom: " + std::generic_category().message(reason));
   }
 
-  pid_t process_ = 0;
+  pid_t process_ = 0, owner_ = getpid();
   int socket_ = -1;
 };
 
@@ -100,7 +103,7 @@ class DicomProcess {
 bool ask_process(std::string_view file, Wish wish, Image& image, std::string& text) {
   // Starting one costs more than most files do, so each thread keeps its own.
   thread_local std::optional<DicomProcess> process;
-  if (!process) process.emplace();
+  if (!process || process->is_inherited()) process.emplace();
   if (process->ask(file, wish, image, text)) return true;
   constexpr int kLoaderFailed = 127;
   const int status = process->end();

@@ -87,6 +87,12 @@ void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task
   team > 1 ? run_as_team(work) : work(0);
 }
 
+void Workspace::for_each_whole(int64_t count, Callback<void(int64_t, Workspace&)> task) {
+  const int64_t left_over = count % threads(), alone = 2 * left_over > threads() ? count : count - left_over;
+  for_each(alone, task);
+  for (int64_t index = alone; index < count; ++index) task(index, *this);
+}
+
 void Workspace::for_each_range(int64_t count, int64_t step, Callback<void(Range)> task) {
   const Split parts{{0, count}, step};
   for_each(parts.count(), [&](int64_t part, Workspace& /*own*/) { task(parts[part]); });

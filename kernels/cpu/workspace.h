@@ -28,7 +28,10 @@ class Workspace {
   // Runs task(index, own workspace) for each index below `count`, in any order. Inside a task denormal numbers count
   // as zero: vanishing gradients are full of them, and some processors take a hundred cycles over each.
   void for_each(int64_t count, Callback<void(int64_t, Workspace&)> task);
-  // The same for the parts of [0, count).
+  // The same for tasks that can use several threads themselves. While there is a task for every thread each takes its
+  // own, and a last round that would leave most threads idle is shared out instead.
+  void for_each_whole(int64_t count, Callback<void(int64_t, Workspace&)> task);
+  // for_each() for the parts of [0, count).
   void for_each_range(int64_t count, int64_t step, Callback<void(Range)> task);
 
  private:

@@ -18,7 +18,7 @@ void take_means(const PartialSums& sums, Range channels, float* means) {
 
 // On one image the weights are read once and memory sets the speed, so threads share them by groups of channels.
 void excite_sample(const Excite& excite, Activation activation, int64_t channels, int64_t sample,
-                   const PartialSums& sums, Workspace& workspace, Callback<void(Range)> gated) {
+                   const PartialSums& sums, Workspace& workspace) {
   const int64_t squeezed = excite.squeezed;
   float *pooled = excite.pooled + sample * channels, *gate = excite.gate + sample * channels;
   const Split groups = Split::into({0, channels}, ceil_div<int64_t>(channels, 4 * kColumnGroup), kColumnGroup);
@@ -44,7 +44,6 @@ void excite_sample(const Excite& excite, Activation activation, int64_t channels
     std::copy_n(excite.restore_bias.value + some.begin, some.size(), gate + some.begin);
     add_rows({excite.restore.value + some.begin, channels}, {activated, 1}, squeezed, gate + some.begin, some.size());
     for_each_vector(some, [=](int64_t c, auto lanes) { lanes.store(sigmoid(lanes.load(gate + c)), gate + c); });
-    if (gated) gated(some);
   });
 }
 

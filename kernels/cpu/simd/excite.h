@@ -15,9 +15,9 @@ struct PartialSums {
 
 void take_means(const PartialSums& sums, Range channels, float* means);
 
-// Writes one sample's `pooled`, `hidden` and `gate`. Each group of channels whose gate is done is shown to `gated`.
+// Writes one sample's `pooled`, `hidden` and `gate`.
 void excite_sample(const Excite& excite, Activation activation, int64_t channels, int64_t sample,
-                   const PartialSums& sums, Workspace& workspace, Callback<void(Range)> gated = {});
+                   const PartialSums& sums, Workspace& workspace);
 
 // The kinds of sum that the projection's backward pass takes: the fields of ExciteSums.
 enum ExciteSum { kGateGrad, kG, kGCentred, kSlope, kSlopeCentred, kExciteSums };

@@ -16,14 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// Calls layer(sample, workspace) for each. A last round that would leave most threads idle is shared out instead.
-void share_samples(int64_t samples, Workspace& workspace, Callback<void(int64_t, Workspace&)> layer) {
-  const int64_t left_over = samples % workspace.threads();
-  const int64_t alone = 2 * left_over > workspace.threads() ? samples : samples - left_over;
-  workspace.for_each(alone, layer);
-  for (int64_t sample = alone; sample < samples; ++sample) layer(sample, workspace);
-}
-
 class Stem : public FoldedStem {
  public:
   Stem(const Window& stem, const FoldedWeight& weights, Activation activation, Workspace& workspace)
@@ -96,27 +88,19 @@ class ExpandedLines {
 // So they are used while they are tall. Each line of D has sums of its own, so any cut gives the same bits.
 DepthwiseTasks tasks_of_one_image(const Window& w, int64_t threads) {
   constexpr int kFewestLines = 14;
-  const Split bands = Split::into({0, w.out_height}, std::min<int64_t>(threads, w.out_height / kFewestLines));
+  const Split bands = Split::into({0, w.out_height}, std::min<int64_t>(threads, w.height / kFewestLines));
   const Split groups{{0, w.channels}, kColumnGroup};
   const bool enough = bands.count() == threads || bands.count() * groups.count() >= 4 * threads;
   return {bands, enough ? groups : Split{groups.whole, kPanel}};
 }
 
-// A few chunks for each thread, and the same number for all.
-Split chunks_of_one_image(int64_t pixels, int64_t threads) {
-  const int64_t most = std::min(pixels / kFewestRows, 4 * threads);
-  return Split::into({0, pixels}, most > threads ? most / threads * threads : most, kTileRows);
-}
-
-// Writes these rows of b, each times its factor, into a copy of b.
-void scale_rows(const Packed& b, Range rows, const float* factors, float* copy) {
-  for (int64_t column = 0; column < b.columns; column += kPanel) {
-    const Input from = b.panel(column);
-    const Output to{copy + (from.data - b.data), from.stride};
-    for_each_place<kPanel>(rows, {0, kPanel}, [=](int64_t k, int64_t j, auto /*lanes*/) {
-      store(splat(factors[k]) * load(from[k] + j), to[k] + j);
-    });
-  }
+// A few chunks of about equal length for each thread, and the same number for all. Where the pixels are few, threads
+// share out the panels of the weight instead, if those come out even.
+Split chunks_of_one_image(int64_t pixels, int64_t columns, int64_t threads) {
+  const int64_t each = std::min<int64_t>(pixels / (2 * kFewestRows * threads), 4);
+  if (each > 0) return Split::into({0, pixels}, each * threads, kTileRows);
+  const bool by_panels = pixels < 2 * kFewestRows && ceil_div(columns, kPanel) % threads == 0;
+  return Split::into({0, pixels}, by_panels ? 1 : std::min(threads, 2 * pixels / kFewestRows), kTileRows);
 }
 
 class Block : public FoldedBlock {
@@ -133,7 +117,7 @@ class Block : public FoldedBlock {
   }
 
   void run(const BlockShape& shape, ConstView x, View y) override {
-    share_samples(shape.depthwise.batch, workspace_, [&](int64_t sample, Workspace& workspace) {
+    workspace_.for_each_whole(shape.depthwise.batch, [&](int64_t sample, Workspace& workspace) {
       run_image(shape, rows_of(x, shape.in_channels).from(sample * shape.input().pixels),
                 rows_of(y, shape.out_channels).from(sample * shape.output().pixels), workspace);
     });
@@ -147,18 +131,7 @@ class Block : public FoldedBlock {
     const Output line_sums = scratch.tile(lines, wide);
     expand_and_convolve(shape, x, d, line_sums, workspace);
 
-    // (D gate) weight = D (gate weight), so the gate goes into whichever of the two is smaller.
-    const Packed& weight = project_.packed();
-    const bool excites = shape.squeezed > 0;
-    float* gated_weight =
-        excites && pixels > weight.columns ? scratch.take(Packed::size(wide, weight.columns)) : nullptr;
     float* gate = scratch.take(wide);
-    const auto apply_gate = [&](Range channels) {
-      if (gated_weight != nullptr) return scale_rows(weight, channels, gate, gated_weight);
-      for_each_place<kChannelMultiple>({0, pixels}, channels, [=](int64_t row, int64_t c, auto lanes) {
-        lanes.store(lanes.load(d[row] + c) * lanes.load(gate + c), d[row] + c);
-      });
-    };
     const Excite excite{.squeezed = shape.squeezed,
                         .reduce = {reduce_.weight.data()},
                         .reduce_bias = {reduce_.bias.data()},
@@ -167,18 +140,28 @@ class Block : public FoldedBlock {
                         .pooled = scratch.take(wide),
                         .hidden = scratch.take(shape.squeezed),
                         .gate = gate};
-    if (excites) excite_sample(excite, shape.activation, wide, 0, {line_sums, lines, pixels}, workspace, apply_gate);
+    if (shape.squeezed > 0) excite_sample(excite, shape.activation, wide, 0, {line_sums, lines, pixels}, workspace);
 
+    // D itself stays as it is, because other cores may hold parts of it.
+    const auto apply_gate = [&](Range rows, Output tile) {
+      for_each_place<kChannelMultiple>(rows, {0, wide}, [=](int64_t row, int64_t c, auto lanes) {
+        store(lanes.load(d[row] + c) * lanes.load(gate + c), tile[row - rows.begin] + c);
+      });
+    };
     const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns) {
       for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
         lanes.store(lanes.load(x[row] + c) + lanes.load(y[row] + c), y[row] + c);
       });
     };
-    TallProduct project{.chunks = chunks_of_one_image(pixels, workspace.threads()),
+    TallProduct project{.chunks = chunks_of_one_image(pixels, shape.out_channels, workspace.threads()),
                         .a = Strided::of(d),
-                        .b = {gated_weight != nullptr ? gated_weight : weight.data, wide, weight.columns},
+                        .b = project_.packed(),
                         .c = y,
                         .addend = project_.bias()};
+    if (shape.squeezed > 0) {
+      project.prologue = apply_gate;
+      project.streams = {d};
+    }
     if (shape.has_skip) project.epilogue = add_skip;
     multiply(project, workspace);
   }

@@ -96,6 +96,7 @@ void Fused::depthwise_forward(const DepthwiseForward& pass) {
       pass.e_norm ? activate_line(pass.e_norm, pass.activation, e, line) : read_line(e, line);
     };
     const auto write = [&](const Stencil& stencil) {
+      if (!pass.d_norm.use_batch) return write_line(stencil, d);
       if (stencil.rows.begin > task.lines.begin * w.out_width) return write_d(stencil, d, statistics, task.chunk);
       // A task's first line sets the pivot, so its statistics are taken after it is written.
       write_line(stencil, d);

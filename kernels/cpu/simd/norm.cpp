@@ -32,6 +32,9 @@ void settle_norm(Extent extent, const Norm& norm, Input x, Workspace& workspace)
   const Statistics statistics(norm.channels, stream_chunks(extent).count(), scratch);
   if (norm.use_batch) {
     for_each_strip(extent, workspace, [&](const SampleStrip& strip) {
+      // The sums run down the columns, which hides from the processor what comes next.
+      const auto next = reinterpret_cast<uintptr_t>(x[strip.rows.end]);
+      for (size_t at = 0; at < strip.rows.size() * x.stride * sizeof(float); at += kAlignment) prefetch(next + at);
       statistics.add(strip.chunk, x, strip.rows, {0, x.stride});
     });
   }

@@ -10,13 +10,18 @@ HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// Adds one tap's share of dP, for these pixels of one image, to the pixels that the tap saw.
-void scatter_tap(const Window& w, int tap, Range pixels, Input tile, int64_t columns, Output image) {
-  for_each_sample(pixels, w.out_width, [&](int64_t i, Range line) {
-    const int64_t y = i * w.stride + tap / w.kernel_width - w.pad_top, left = tap % w.kernel_width - w.pad_left;
+// Adds the share of dP that some taps have, for these pixels of one image, to the pixels that they saw. The taps are
+// neighbours in a line of the window, and each has `channels` columns of the tile.
+void scatter_taps(const Window& w, Range taps, Range pixels, Input tile, int64_t channels, Output image) {
+  for_each_sample(pixels, w.out_width, [=](int64_t i, Range line) {
+    const int64_t y = i * w.stride + taps.begin / w.kernel_width - w.pad_top;
     for (int64_t pixel = line.begin; y >= 0 && y < w.height && pixel < line.end; ++pixel) {
-      const int64_t x = (pixel - i * w.out_width) * w.stride + left;
-      if (x >= 0 && x < w.width) add_scaled(1, tile[pixel - pixels.begin], image[y * w.width + x], columns);
+      const int64_t left = (pixel - i * w.out_width) * w.stride + taps.begin % w.kernel_width - w.pad_left;
+      const Range inside = Range{left, left + taps.size()} & Range{0, w.width};
+      const float* from = tile[pixel - pixels.begin] + (inside.begin - left) * channels;
+      float* to = image[y * w.width + inside.begin];
+      for_each_vector({0, inside.size() * channels},
+                      [=](int64_t c, auto lanes) { lanes.store(lanes.load(to + c) + lanes.load(from + c), to + c); });
     }
   });
 }
@@ -25,33 +30,36 @@ void scatter_tap(const Window& w, int tap, Range pixels, Input tile, int64_t col
 void convolve_to_input(const ConvolveBackward& args, Workspace& workspace) {
   constexpr int64_t kRowsAtOnce = 96;
   const Window& w = args.window;
-  const int64_t size = Packed::size(w.out_channels, w.channels), pixels = w.output().pixels;
+  const Split groups = Split::into({0, w.channels}, ceil_div<int64_t>(kTasks, w.batch), kColumnGroup);
+  // With all the channels, a line of the window is one run of memory, and makes one wider product.
+  const Split runs{{0, w.taps()}, groups.count() == 1 ? w.kernel_width : 1};
+  const int64_t run = runs.step * w.channels, size = Packed::size(w.out_channels, run), pixels = w.output().pixels;
   Scratch shared(workspace);
-  float* taps = shared.take(w.taps() * size);
-  workspace.for_each(w.taps(), [&](int64_t tap, Workspace& own) {
-    pack({args.weight + tap * w.channels, patch_size(w), 1}, w.out_channels, w.channels, taps + tap * size, own);
+  float* weights = shared.take(runs.count() * size);
+  workspace.for_each(runs.count(), [&](int64_t r, Workspace& own) {
+    pack({args.weight + r * run, patch_size(w), 1}, w.out_channels, run, weights + r * size, own);
   });
 
-  const Split groups = Split::into({0, w.channels}, ceil_div<int64_t>(kTasks, w.batch), kColumnGroup);
   const Split strips = Split::into({0, pixels}, ceil_div(pixels, kRowsAtOnce), kTileRows);
   workspace.for_each(w.batch * groups.count(), [&](int64_t task, Workspace& own) {
     const int64_t sample = task % w.batch;
     const Range channels = groups[task / w.batch];
     const Input y_grad = Input{args.y_grad, w.out_channels}.from(sample * pixels);
     const Output image = Output{args.x_grad, w.channels}.from(sample * w.input().pixels, channels.begin);
-    for (int64_t pixel = 0; pixel < w.input().pixels; ++pixel) std::fill_n(image[pixel], channels.size(), 0.F);
+    for_each_place({0, w.input().pixels}, {0, channels.size()},
+                   [=](int64_t pixel, int64_t c, auto lanes) { lanes.store(zero(), image[pixel] + c); });
     Scratch scratch(own);
-    const Output tile = scratch.tile(strips.step, channels.size());
+    const Output tile = scratch.tile(strips.step, runs.step * channels.size());
     Lookahead ahead;
     for (int64_t strip = 0; strip < strips.count(); ++strip) {
-      for (int tap = 0; tap < w.taps(); ++tap) {
+      for (int64_t r = 0; r < runs.count(); ++r) {
         multiply({.rows = strips[strip].size(),
-                  .columns = channels,
+                  .columns = {channels.begin, channels.begin + runs.step * channels.size()},
                   .a = Strided::of(y_grad.from(strips[strip].begin)),
-                  .b = {taps + tap * size, w.out_channels, w.channels},
+                  .b = {weights + r * size, w.out_channels, run},
                   .c = tile},
                  ahead);
-        scatter_tap(w, tap, strips[strip], tile, channels.size(), image);
+        scatter_taps(w, runs[r], strips[strip], tile, channels.size(), image);
       }
     }
   });
@@ -92,8 +100,7 @@ void Plain::matmul(const Matmul& args) {
     Scratch scratch(workspace);
     multiply({.chunks = row_chunks(m), .a = a, .b = pack(b, k, n, scratch, workspace), .c = c}, workspace);
   };
-  if (args.batch >= workspace_.threads()) return workspace_.for_each(args.batch, product);
-  for (int64_t index = 0; index < args.batch; ++index) product(index, workspace_);
+  workspace_.for_each_whole(args.batch, product);
 }
 
 void Plain::convolve(const Convolve& args) {

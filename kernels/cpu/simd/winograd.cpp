@@ -2,6 +2,8 @@
 // follows the forward formula backward: dg = G^T [sum over tiles of (A dy A^T) * (B^T d B)] G.
 #include "effnet/kernels/cpu/simd/winograd.h"
 
+#include <bit>
+
 #include "effnet/kernels/cpu/simd/activation.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -147,28 +149,39 @@ struct Places {
   }
 };
 
+// A tile's pixels lie in too many runs of memory for the processor to foresee them.
+HWY_INLINE void ask_for_later_tile(const float* same_place, int64_t channels) {
+  constexpr int kTilesAhead = 2;
+  prefetch(reinterpret_cast<uintptr_t>(same_place) + kTilesAhead * kOut * channels * sizeof(float));
+}
+
 // One tile of x or dy, into a row of `to`.
 template <const auto& kMatrix>
 void transform_tile(const Window& w, int64_t tile, const float* from, const Places& to, int64_t row) {
   const TilePixels<kMatrix.kColumns> pixels(w, tile);
-  for (int64_t c = 0; c < to.columns; c += kLanes) {
+  for_each_vector<kChannelMultiple>({0, to.columns}, [&](int64_t c, auto lanes) {
     const Column out{to.of(row, c)};
-    transform<kMatrix>([&](int i) { return pixels.offset[i] >= 0 ? load(from + pixels.offset[i] + c) : zero(); },
-                       [=](int place, Vector value) { out.set(place, value); });
-  }
+    const auto read = [&](int i) {
+      if (pixels.offset[i] < 0) return zero();
+      if (i % kMatrix.kColumns < kOut) ask_for_later_tile(from + pixels.offset[i] + c, to.columns);
+      return lanes.load(from + pixels.offset[i] + c);
+    };
+    transform<kMatrix>(read, [=](int place, Vector value) { out.set(place, value); });
+  });
 }
 
 void finish_output_tile(const Convolution& given, int64_t tile, const Places& products, int64_t row) {
   const Convolution args = given;
   const TilePixels<kOut> pixels(args.window, tile);
-  for_each_vector<kLine>(args.activation, {0, products.columns}, [&](int64_t c, auto /*lanes*/, auto activate) {
-    const Column in{products.of(row, c)};
-    const Vector bias = args.bias != nullptr ? load(args.bias + c) : zero();
+  for_each_vector(args.activation, {0, products.columns}, [&](int64_t c, auto lanes, auto activate) {
+    const Column in{products.of(row, c), lanes};
+    const Vector bias = args.bias != nullptr ? lanes.load(args.bias + c) : zero();
     const auto write = [&](int i, Vector value) {
       if (pixels.offset[i] < 0) return;
       const int64_t at = pixels.offset[i] + c;
-      value = activate(value + (args.inner_skip != nullptr ? bias + load(args.inner_skip + at) : bias));
-      store(args.outer_skip != nullptr ? value + load(args.outer_skip + at) : value, args.y + at);
+      ask_for_later_tile(args.y + at, products.columns);
+      value = activate(value + (args.inner_skip != nullptr ? bias + lanes.load(args.inner_skip + at) : bias));
+      lanes.store(args.outer_skip != nullptr ? value + lanes.load(args.outer_skip + at) : value, args.y + at);
     };
     transform<kATransposed>([=](int place) { return in[place]; }, write);
   });
@@ -243,13 +256,13 @@ void to_input(const ConvolveBackward& args, Workspace& workspace) {
   convolve(Convolution{back, args.y_grad, turned, args.x_grad}, workspace);
 }
 
-// The tiles are added in blocks, in order, and a task takes one of the 36 places: so the sums need no second pass.
-void to_weight(const ConvolveBackward& args, Workspace& workspace) {
-  constexpr int64_t kTilesAtOnce = 96;
+// The share of some tiles. They are added in blocks, in order, and a task takes one of the 36 places.
+void weight_grad_of(const ConvolveBackward& args, Range chunk, float* weight_grad, Workspace& workspace) {
+  constexpr int64_t kTilesAtOnce = 64;
   const Window& w = args.window;
   Scratch scratch(workspace);
   const Places sums = Places::take(scratch, w.out_channels, w.channels);
-  for (const Range tiles : Split::into({0, tile_count(w)}, ceil_div(tile_count(w), kTilesAtOnce))) {
+  for (const Range tiles : Split::into(chunk, ceil_div(chunk.size(), kTilesAtOnce))) {
     Scratch block(workspace);
     const Places grads = Places::take(block, tiles.size(), w.out_channels);
     const Places inputs = Places::take(block, tiles.size(), w.channels, /*packed=*/true);
@@ -266,25 +279,44 @@ void to_weight(const ConvolveBackward& args, Workspace& workspace) {
                 .a = Strided::of(grads.matrix(place)).transposed(),
                 .b = inputs.packed_matrix(place),
                 .c = sums.matrix(place),
-                .addend = tiles.begin > 0 ? sums.matrix(place) : Output{}},
+                .addend = tiles.begin > chunk.begin ? sums.matrix(place) : Output{}},
                nothing);
     });
   }
   workspace.for_each(w.out_channels, [&](int64_t output, Workspace& /*own*/) {
-    for (int64_t c = 0; c < w.channels; c += kLanes) {
-      const Column in{sums.of(output, c)};
-      const Column out{Output{args.weight_grad, w.channels}.from(output * w.taps(), c)};
+    for_each_vector<kChannelMultiple>({0, w.channels}, [&](int64_t c, auto lanes) {
+      const Column in{sums.of(output, c), lanes};
+      const Column out{Output{weight_grad, w.channels}.from(output * w.taps(), c), lanes};
       transform<kGTransposed>([=](int place) { return in[place]; },
                               [=](int tap, Vector value) { out.set(tap, value); });
-    }
+    });
+  });
+}
+
+// Threads that share a chunk pass all its transformed tiles from core to core. So where the weights are few and the
+// tiles many, each chunk has a gradient of its own, and these are added in order.
+void to_weight(const ConvolveBackward& args, Workspace& workspace) {
+  constexpr int64_t kFewestTiles = 96, kMostFloats = 2 << 20, kFloatsPerTask = 4096;
+  const Window& w = args.window;
+  const int64_t size = int64_t{w.out_channels} * w.taps() * w.channels;
+  const uint64_t most = std::min({tile_count(w) / kFewestTiles, kMostFloats / size, kTasks / 4});
+  const Split chunks = Split::into({0, tile_count(w)}, static_cast<int64_t>(std::bit_floor(most)));
+  Scratch scratch(workspace);
+  const Output others = scratch.tile(chunks.count() - 1, size);
+  workspace.for_each_whole(chunks.count(), [&](int64_t chunk, Workspace& own) {
+    weight_grad_of(args, chunks[chunk], chunk == 0 ? args.weight_grad : others[chunk - 1], own);
+  });
+  const float one = 1;
+  workspace.for_each_range(size, kFloatsPerTask, [&](Range part) {
+    add_rows(others.from(0, part.begin), {&one, 0}, chunks.count() - 1, args.weight_grad + part.begin, part.size());
   });
 }
 
 }  // namespace
 
 bool accepts(const Window& w) {
-  return w.kernel_height == kFilter && w.kernel_width == kFilter && w.stride == 1 && w.channels % kLine == 0 &&
-         w.out_channels % kLine == 0;
+  return w.kernel_height == kFilter && w.kernel_width == kFilter && w.stride == 1 &&
+         w.channels % kChannelMultiple == 0 && w.out_channels % kChannelMultiple == 0;
 }
 
 bool pays(const Window& w) {
@@ -305,13 +337,14 @@ Weights transform_weights(const Window& w, const float* weight, float* memory, W
 // Every block of tiles reads all the weights. Narrow layers can afford blocks that stay in the second-level cache.
 void convolve(const Convolution& args, Workspace& workspace) {
   const int64_t tiles = tile_count(args.window), at_once = std::clamp<int64_t>(args.weights.inputs / 4, 16, 64);
-  const Split blocks = Split::into({0, tiles}, tiles / at_once, kTileRows);
-  if (blocks.count() >= 4 * workspace.threads()) {
-    workspace.for_each(blocks.count(),
-                       [&](int64_t block, Workspace& own) { convolve_tiles(args, blocks[block], own); });
-  } else {
-    for (const Range block : blocks) convolve_tiles(args, block, workspace);
-  }
+  constexpr int64_t kFewestTiles = 12;
+  const int64_t threads = workspace.threads(), wanted = std::max<int64_t>(tiles / at_once, 1);
+  // Few blocks should be as many for every thread.
+  const bool levels = wanted < 4 * threads && tiles >= kFewestTiles * threads;
+  const Split blocks = levels ? Split::into({0, tiles}, std::max(wanted / threads, int64_t{1}) * threads)
+                              : Split::into({0, tiles}, wanted, kTileRows);
+  workspace.for_each_whole(blocks.count(),
+                           [&](int64_t block, Workspace& own) { convolve_tiles(args, blocks[block], own); });
 }
 
 void convolve(const Convolve& args, Workspace& workspace) {

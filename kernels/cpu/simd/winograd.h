@@ -17,7 +17,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace effnet::kernels::cpu::HWY_NAMESPACE::winograd {
 
-// 3 x 3 at stride 1, with whole cache lines of channels.
+// 3 x 3 at stride 1, with multiples of 8 channels.
 bool accepts(const Window& window);
 // Whether it also has pixels enough to pay for transforming the weights.
 bool pays(const Window& window);

@@ -79,10 +79,11 @@ KernelCases conv_norm_cases() {
       norm_activate_case({2, 9, 3}, {.activation = Activation::relu, .use_batch = false}),
       norm_activate_case({3, 300, 24}, {.activation = Activation::silu, .outer_skip = true}),
       norm_activate_case({4, 25, 48}, {.activation = Activation::none, .outer_skip = true})};
-  // The first two have tiles enough for Winograd, and ragged ones. The second is not padded.
-  for (const Window& w : {window_of({2, 27, 30, 16, 3, 1, false, 16}), Window{3, 13, 17, 32, 3, 3, 1, 0, 0, 11, 15, 64},
-                          window_of({1, 2, 3, 16}), window_of({2, 9, 7, 24, 1, 1, false, 61}),
-                          window_of({1, 9, 8, 3, 7, 2, false, 10}), window_of({2, 7, 6, 16, 1, 2, false, 32})}) {
+  // The first three have tiles enough for Winograd, and ragged ones. The second is not padded.
+  for (const Window& w :
+       {window_of({2, 27, 30, 16, 3, 1, false, 16}), Window{3, 13, 17, 32, 3, 3, 1, 0, 0, 11, 15, 64},
+        window_of({3, 34, 31, 24, 3, 1, false, 8}), window_of({1, 2, 3, 16}), window_of({2, 9, 7, 24, 1, 1, false, 61}),
+        window_of({1, 9, 8, 3, 7, 2, false, 10}), window_of({2, 7, 6, 16, 1, 2, false, 32})}) {
     cases.push_back(fast_convolution_case(w));
   }
   return cases;

@@ -86,8 +86,9 @@ class ExpandedLines {
 
 // Bands of lines cost some repeated lines, but keep each thread on the same part of the image from layer to layer.
 // So they are used while they are tall. Each line of D has sums of its own, so any cut gives the same bits.
+constexpr int kFewestLines = 14;
+
 DepthwiseTasks tasks_of_one_image(const Window& w, int64_t threads) {
-  constexpr int kFewestLines = 14;
   const Split bands = Split::into({0, w.out_height}, std::min<int64_t>(threads, w.height / kFewestLines));
   const Split groups{{0, w.channels}, kColumnGroup};
   const bool enough = bands.count() == threads || bands.count() * groups.count() >= 4 * threads;
@@ -101,6 +102,12 @@ Split chunks_of_one_image(int64_t pixels, int64_t columns, int64_t threads) {
   if (each > 0) return Split::into({0, pixels}, each * threads, kTileRows);
   const bool by_panels = pixels < 2 * kFewestRows && ceil_div(columns, kPanel) % threads == 0;
   return Split::into({0, pixels}, by_panels ? 1 : std::min(threads, 2 * pixels / kFewestRows), kTileRows);
+}
+
+void add_to(Output y, Input x, Range rows, Range columns) {
+  for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
+    lanes.store(lanes.load(x[row] + c) + lanes.load(y[row] + c), y[row] + c);
+  });
 }
 
 class Block : public FoldedBlock {
@@ -131,39 +138,65 @@ class Block : public FoldedBlock {
     const Output line_sums = scratch.tile(lines, wide);
     expand_and_convolve(shape, x, d, line_sums, workspace);
 
-    float* gate = scratch.take(wide);
-    const Excite excite{.squeezed = shape.squeezed,
-                        .reduce = {reduce_.weight.data()},
-                        .reduce_bias = {reduce_.bias.data()},
-                        .restore = {restore_.weight.data()},
-                        .restore_bias = {restore_.bias.data()},
-                        .pooled = scratch.take(wide),
-                        .hidden = scratch.take(shape.squeezed),
-                        .gate = gate};
-    if (shape.squeezed > 0) excite_sample(excite, shape.activation, wide, 0, {line_sums, lines, pixels}, workspace);
+    const float* gate = nullptr;
+    if (shape.squeezed > 0) {
+      const Excite excite{.squeezed = shape.squeezed,
+                          .reduce = {reduce_.weight.data()},
+                          .reduce_bias = {reduce_.bias.data()},
+                          .restore = {restore_.weight.data()},
+                          .restore_bias = {restore_.bias.data()},
+                          .pooled = scratch.take(wide),
+                          .hidden = scratch.take(shape.squeezed),
+                          .gate = scratch.take(wide)};
+      excite_sample(excite, shape.activation, wide, 0, {line_sums, lines, pixels}, workspace);
+      gate = excite.gate;
+    }
 
+    const Input skip = shape.has_skip ? x : Input{};
+    const Projection whole{d, gate, pixels, {0, wide}, project_.bias(), skip, y};
+    if (shape.depthwise.height >= 2 * kFewestLines || wide < 2 * kColumnGroup) return project(whole, workspace);
+    // An image too low for bands was shared out by channels. Each half of those is then projected where it lies, and
+    // only the narrow results pass between cores.
+    const Split halves = Split::into(whole.channels, 2, kColumnGroup);
+    const Output rest = scratch.tile(pixels, shape.out_channels);
+    workspace.for_each_whole(2, [&](int64_t half, Workspace& own) {
+      project({d, gate, pixels, halves[half], half == 0 ? project_.bias() : skip, {}, half == 0 ? y : rest}, own);
+    });
+    add_to(y, rest, {0, pixels}, {0, shape.out_channels});
+  }
+
+  // y = (D gate) weight + addend + skip, over some of D's channels. The gate and the skip may be null.
+  struct Projection {
+    Input d;
+    const float* gate;
+    int64_t pixels;
+    Range channels;
+    Input addend, skip;
+    Output y;
+  };
+
+  void project(const Projection& p, Workspace& workspace) const {
+    const Input d = p.d.from(0, p.channels.begin);
     // D itself stays as it is, because other cores may hold parts of it.
     const auto apply_gate = [&](Range rows, Output tile) {
-      for_each_place<kChannelMultiple>(rows, {0, wide}, [=](int64_t row, int64_t c, auto lanes) {
-        store(lanes.load(d[row] + c) * lanes.load(gate + c), tile[row - rows.begin] + c);
-      });
+      for_each_place<kChannelMultiple>(
+          rows, {0, p.channels.size()}, [=, gate = p.gate + p.channels.begin](int64_t row, int64_t c, auto lanes) {
+            store(lanes.load(d[row] + c) * lanes.load(gate + c), tile[row - rows.begin] + c);
+          });
     };
-    const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns) {
-      for_each_place(rows, columns, [=](int64_t row, int64_t c, auto lanes) {
-        lanes.store(lanes.load(x[row] + c) + lanes.load(y[row] + c), y[row] + c);
-      });
-    };
-    TallProduct project{.chunks = chunks_of_one_image(pixels, shape.out_channels, workspace.threads()),
+    const auto add_skip = [&](int64_t /*chunk*/, Range rows, Range columns) { add_to(p.y, p.skip, rows, columns); };
+    const Packed weight = project_.packed().rows(p.channels);
+    TallProduct product{.chunks = chunks_of_one_image(p.pixels, weight.columns, workspace.threads()),
                         .a = Strided::of(d),
-                        .b = project_.packed(),
-                        .c = y,
-                        .addend = project_.bias()};
-    if (shape.squeezed > 0) {
-      project.prologue = apply_gate;
-      project.streams = {d};
+                        .b = weight,
+                        .c = p.y,
+                        .addend = p.addend};
+    if (p.gate != nullptr) {
+      product.prologue = apply_gate;
+      product.streams = {d};
     }
-    if (shape.has_skip) project.epilogue = add_skip;
-    multiply(project, workspace);
+    if (p.skip) product.epilogue = add_skip;
+    multiply(product, workspace);
   }
 
   void expand_and_convolve(const BlockShape& shape, Input x, Output all_d, Output line_sums,

@@ -105,6 +105,7 @@ void multiply(const Product& product, Lookahead& ahead) {
     Input addend = product.addend.from(0, column - product.columns.begin);
     for (int64_t k = 0; k < product.b.depth; k += blocks.step, addend = c) {
       const int64_t depth = std::min(blocks.step, product.b.depth - k);
+      const bool ends_panel = k + depth == product.b.depth;
       multiply_panel({.rows = product.rows,
                       .columns = std::min(kPanel, product.columns.end - column),
                       .depth = depth,
@@ -112,6 +113,7 @@ void multiply(const Product& product, Lookahead& ahead) {
                       .b = b.from(k),
                       .c = c,
                       .addend = addend,
+                      .wanted = ends_panel ? product.b.panel(column + kPanel).data : b[k + depth],
                       .wanted_step = wanted_step},
                      ahead);
     }

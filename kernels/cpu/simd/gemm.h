@@ -22,9 +22,11 @@ constexpr int64_t kColumnGroup = 48;
 struct Packed {
   const float* data = nullptr;
   int64_t depth = 0, columns = 0;
+  int64_t whole_depth = depth;  // of the matrix that these are some rows of
 
   static int64_t size(int64_t depth, int64_t columns) { return depth * round_up(columns, kPanel); }
-  Input panel(int64_t first_column) const { return {data + first_column * depth, kPanel}; }
+  Input panel(int64_t first_column) const { return {data + first_column * whole_depth, kPanel}; }
+  Packed rows(Range some) const { return {data + some.begin * kPanel, some.size(), columns, whole_depth}; }
 };
 
 Packed pack(Strided b, int64_t depth, int64_t columns, float* memory, Workspace& workspace);

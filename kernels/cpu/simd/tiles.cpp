@@ -74,7 +74,8 @@ template <int kRows, int kVectors>
     Lookahead::Request next = ahead.take({tiles, p.depth * kRequests, p.depth * kRows * kVectors / 2});
     if (next.step == 0) {
       next.step = ceil_div<int64_t>(p.wanted_step, kRequests);
-      next.address = reinterpret_cast<uintptr_t>(p.b[p.depth]) + row / kRows * p.depth * p.wanted_step;
+      next.address = reinterpret_cast<uintptr_t>(p.wanted != nullptr ? p.wanted : p.b.data) +
+                     row / kRows * p.depth * p.wanted_step;
     }
     multiply_tiles<kRows, kVectors>(p, row, next);
     row += next.rounds * kRows;

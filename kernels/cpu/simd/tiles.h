@@ -33,7 +33,9 @@ struct Panel {
   Input b;
   Output c;
   Input addend;
-  int64_t wanted_step = 0;  // with nothing else to ask for, each step of k asks for this many bytes of what follows b
+  // With nothing else to ask for, each step of k asks for so many bytes of the next b.
+  const float* wanted = nullptr;
+  int64_t wanted_step = 0;
 };
 
 void multiply_panel(const Panel& panel, Lookahead& ahead);

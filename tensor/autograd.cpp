@@ -71,14 +71,6 @@ struct Node {
   Backward backward;
   std::string layer = Section::layer().name;  // for profilers
 
-  static Tensor::Impl& inside(const Tensor& tensor) { return tensor.impl(); }
-  static Tensor around(std::shared_ptr<Storage> storage, Shape shape, DType type) {
-    Tensor tensor;
-    tensor.impl_ =
-        std::make_shared<Tensor::Impl>(Tensor::Impl{Device::cpu(), std::move(storage), 0, std::move(shape), type});
-    return tensor;
-  }
-
   static Edge edge_to(const Tensor& tensor) {
     if (!tensor) return {};
     const Tensor::Impl& impl = tensor.impl();
@@ -206,18 +198,6 @@ void finish_gradients(Device device) {
   const Turn turn = device.take_turn();
   if (kernels::FusedKernels* fused = device.backend().fused()) fused->finish_gradients();
 }
-
-Tensor borrow_memory(std::shared_ptr<void> values, Shape shape, DType type) {
-  const size_t bytes = element_count(shape) * size_of(type);
-  return Node::around(std::make_shared<Storage>(Device::cpu().context(), bytes, std::move(values)), std::move(shape),
-                      type);
-}
-
-std::shared_ptr<void> lend_memory(const Tensor& tensor) {
-  return {Node::inside(tensor).storage->lend(), const_cast<void*>(tensor.view().data)};
-}
-
-bool is_leaf(const Tensor& tensor) { return !Node::inside(tensor).node; }
 
 BackwardPause::BackwardPause() : turn_(turn_of_backward != nullptr && *turn_of_backward ? turn_of_backward : nullptr) {
   if (turn_ != nullptr) turn_->unlock();

@@ -155,6 +155,16 @@ const void* Tensor::rounded(DType type) const {
 
 uint64_t Tensor::version() const { return impl().storage->assume_version(); }
 
+Tensor Tensor::borrow(std::shared_ptr<void> values, Shape shape, DType type) {
+  const Device cpu = Device::cpu();
+  auto storage = std::make_shared<Storage>(cpu.context(), element_count(shape) * size_of(type), std::move(values));
+  Tensor tensor;
+  tensor.impl_ = std::make_shared<Impl>(Impl{cpu, std::move(storage), 0, std::move(shape), type});
+  return tensor;
+}
+
+std::shared_ptr<void> Tensor::lend() const { return {impl().storage->lend(), const_cast<void*>(view().data)}; }
+
 void Tensor::zero() { device().backend().zero(mutable_view().data, bytes()); }
 
 void Tensor::copy_from(const Tensor& source) {
@@ -204,6 +214,8 @@ Tensor Tensor::alias(Shape new_shape, int64_t first) const {
 }
 
 bool Tensor::requires_grad() const { return impl_ && (impl_->is_trainable || impl_->node); }
+
+bool Tensor::is_leaf() const { return !impl().node; }
 
 Tensor& Tensor::set_requires_grad(bool required) {
   if (impl().node) throw Error("set_requires_grad: this tensor is the result of an op. Call detach() first");

@@ -66,6 +66,13 @@ class Tensor {
   // Changes with every write to the storage. A captured graph that has looked at it is dropped when it changes.
   uint64_t version() const;
 
+  // ---- Memory that is shared with code outside effnet, which may write to it at any time. ----
+
+  // On the CPU. The values stay valid while the pointer lives.
+  static Tensor borrow(std::shared_ptr<void> values, Shape shape, DType type);
+  // The values on their device, which stay valid until the pointer goes.
+  std::shared_ptr<void> lend() const;
+
   // ---- In place. Autograd does not follow these, and refuses a backward pass whose inputs they changed. ----
 
   void zero();
@@ -83,7 +90,8 @@ class Tensor {
   // ---- Autograd: see autograd.h. ----
 
   bool requires_grad() const;
-  Tensor& set_requires_grad(bool required = true);  // for tensors that no op made
+  bool is_leaf() const;                             // no recorded op made it
+  Tensor& set_requires_grad(bool required = true);  // for a leaf
   // What backward passes have added up so far; false before the first.
   Tensor grad() const;
   // The same, but zeros before the first, for kernels to add to.

@@ -41,7 +41,7 @@ nb::object converted(nb::handle values) {
   const bool is_whole = kind == "i" || kind == "u";
   if (!is_whole && kind != "f" && kind != "b") {
     throw nb::type_error(fmt::format("a tensor holds real numbers, and this {} holds {}", nb::inst_name(values).c_str(),
-                                     nb::str(array.attr("dtype")).c_str())
+                                     nb::cast<std::string>(array.attr("dtype").attr("name")))
                              .c_str());
   }
   const char* type = !is_whole ? "float32" : (array.attr("dtype").equal(nb::str("uint8")) ? "uint8" : "int32");
@@ -57,7 +57,7 @@ nb::object lend_as(const Tensor& tensor) {
   using Loan = std::shared_ptr<void>;
   auto [loan, device] = in_engine([&] {
     if (!tensor.device().is_host()) tensor.device().synchronize();  // the borrower has a stream of its own
-    return std::pair(std::make_unique<Loan>(lend_memory(tensor)), dlpack_device(tensor.device()));
+    return std::pair(std::make_unique<Loan>(tensor.lend()), dlpack_device(tensor.device()));
   });
   void* data = loan->get();
   const nb::capsule owner(loan.release(), [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
@@ -92,7 +92,7 @@ Tensor tensor_sharing(nb::handle array) {
   if (!type || reinterpret_cast<uintptr_t>(data) % size_of(*type) != 0) return {};
   const Shape shape = shape_of(*shared);
   const nb::capsule owner(shared.release(), [](void* ended) noexcept { delete static_cast<Array*>(ended); });
-  return borrow_memory({keep(owner), data}, shape, *type);
+  return Tensor::borrow({keep(owner), data}, shape, *type);
 }
 
 nb::object lend(const Tensor& tensor) { return lend_as<nb::array_api>(tensor); }

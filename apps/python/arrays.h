@@ -4,7 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include "effnet/apps/python/locks.h"
-#include "effnet/tensor/sharing.h"
+#include "effnet/tensor/tensor.h"
 
 namespace effnet::python {
 

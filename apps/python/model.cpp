@@ -148,8 +148,9 @@ class OpenModel {
   std::string device() const { return device_.name(); }
 
   // The probabilities, how many images are unfamiliar, and if asked for each one's JSON.
+  template <bool kWantsJson>
   std::tuple<Tensor, int, std::vector<std::string>> predict(Relay& relay, const std::vector<GivenImage>& images,
-                                                            size_t first, bool wants_json) {
+                                                            size_t first) {
     const ImageRun run(images, first);
     return use(relay, [&] {
       const int64_t classes = std::ssize(classifier_->classes());
@@ -160,7 +161,7 @@ class OpenModel {
         return run.decode(begin, count, classifier_->preprocessing(), recipe_.skip_unreadable);
       };
       const auto receive = [&](size_t begin, std::span<const InputImage> inputs, std::span<Answer> answers) {
-        const auto text = wants_json ? std::optional(PredictionText(*classifier_, used_)) : std::nullopt;
+        const auto text = kWantsJson ? std::optional(PredictionText(*classifier_, used_)) : std::nullopt;
         for (size_t i = 0; i < inputs.size(); ++i) {
           const Answer& answer = answers[i];
           std::ranges::copy(answer.probabilities, table.mutable_data() + (begin + i) * classes);
@@ -287,7 +288,8 @@ void bind_model(nb::module_& core) {
            nb::call_guard<WithoutPython, RestoreThreads>())
       .def("facts", &OpenModel::facts, nb::sig("def facts(self) -> dict[str, typing.Any]"))
       .def("device", &OpenModel::device)
-      .def("predict", &OpenModel::predict)
+      .def("probabilities", &OpenModel::predict<false>)
+      .def("answers", &OpenModel::predict<true>)
       .def("features", &OpenModel::features)
       .def("preprocess", &OpenModel::preprocess)
       .def("heat_map", &OpenModel::heat_map, nb::arg(), nb::arg(), nb::arg().none())

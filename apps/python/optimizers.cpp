@@ -16,7 +16,7 @@ std::vector<Tensor> listed(const Tensors& parameters) {
   std::vector<Tensor> all;
   if (nb::isinstance<Tensor>(parameters) || !nb::try_cast(nb::list(nb::handle(parameters)), all))
     throw nb::type_error("an optimizer takes a list of tensors, such as module.parameters()");
-  if (!std::ranges::all_of(all, is_leaf)) throw Error("the result of an op cannot be a parameter");
+  if (!std::ranges::all_of(all, &Tensor::is_leaf)) throw Error("the result of an op cannot be a parameter");
   return all;
 }
 

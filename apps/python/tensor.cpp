@@ -30,9 +30,20 @@ Tensor new_tensor(const TensorLike& values, bool requires_grad, const OptionalNa
 
 // Autograd does not follow a change in place, so the result of an op would get wrong gradients.
 void overwrite(Tensor target, const Tensor& values) {
-  if (target.requires_grad() && !is_leaf(target))
+  if (!target.is_leaf())
     throw Error("the result of an op cannot be changed in place. Compute a new tensor, or call detach() first");
   target.copy_from(is_floating(target.dtype()) ? cast(values.detach(), target.dtype()) : values);
+}
+
+Tensor copy_of(const Tensor& x) {
+  return record("copy", x.clone(), {x}, [](const Tensor& grad) { return Gradients{grad}; });
+}
+
+Tensor moved_to(const Tensor& x, const std::string& name) {
+  const Device device = device_named(name);
+  if (device == x.device()) return x;
+  if (needs_grad({x})) throw Error("no gradient passes from one device to another. Call detach() before to()");
+  return x.to(device);
 }
 
 // ---- Arithmetic ----
@@ -65,10 +76,10 @@ void add_arithmetic(TensorClass& type, const std::string& name, Op /*op*/) {
       [](const Tensor& x, float y) { return Op()(y, x); });
   type.def(("__i" + name + "__").c_str(), [=](nb::handle_t<Tensor> self, const TensorLike& other) {
     const auto& x = nb::cast<const Tensor&>(self);
-    if (needs_grad({x}) && is_leaf(x))
+    if (needs_grad({x}) && x.is_leaf())
       throw Error("a tensor that requires a gradient can be changed in place only under no_grad()");
     const Tensor y = apply(op, with_number, x, other);
-    const bool is_in_place = is_leaf(x) && !y.requires_grad() && is_floating(x.dtype()) && y.shape() == x.shape();
+    const bool is_in_place = x.is_leaf() && !y.requires_grad() && is_floating(x.dtype()) && y.shape() == x.shape();
     if (is_in_place) in_engine([&] { overwrite(x, y); });
     return nb::typed<nb::object, Tensor>(is_in_place ? nb::borrow(self) : nb::cast(y));
   });
@@ -83,7 +94,7 @@ Tensor power(const Tensor& x, double exponent) {
   if (exponent == 0) return Tensor::full(x.shape(), 1, x.device());
   if (exponent == 0.5) return sqrt(x);
   if (exponent != std::floor(exponent) || exponent > 1024) return exp(log(x) * static_cast<float>(exponent));
-  if (exponent == 1) return affine(x, 1, 0);
+  if (exponent == 1) return copy_of(x);
   return std::fmod(exponent, 2) == 0 ? power(x * x, exponent / 2) : x * power(x, exponent - 1);
 }
 
@@ -136,7 +147,7 @@ void add_reduction(TensorClass& type, const char* name, Tensor (*reduce)(const T
     if (!axis) return reduce(x, {.keep = keep});
     const int* one = std::get_if<int>(&*axis);
     const std::vector<int> axes = one != nullptr ? std::vector{*one} : std::get<1>(*axis);
-    return axes.empty() ? affine(x, 1, 0) : reduce(x, {axes, keep});
+    return axes.empty() ? copy_of(x) : reduce(x, {axes, keep});
   };
   type.def(name, call, "axis"_a = nb::none(), "keepdims"_a = false, Engine(), help);
 }
@@ -183,7 +194,7 @@ Tensor get_item(const Tensor& x, nb::handle key) {
   if (is_floating(x.dtype())) {
     const nb::tuple parts = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
     if (Tensor part = indexed(x, parts))
-      return in_engine([&] { return part.size() == x.size() ? affine(part, 1, 0) : part; });
+      return in_engine([&] { return part.size() == x.size() ? copy_of(part) : part; });
   }
   if (needs_grad({x})) throw Error("only numbers and ranges without a step can index a tensor that needs a gradient");
   return tensor_of(numpy_of(x)[key], x.device());
@@ -334,10 +345,8 @@ void bind_autograd(TensorClass& type) {
       "Adds to the `grad` of every tensor that this one was computed from. Unless this is a single number, pass its "
       "own gradient.");
   type.def("detach", &Tensor::detach, Engine(), "A tensor with the same memory, and no connection to autograd.");
-  type.def("clone", &Tensor::clone, Engine(), "A copy that has no connection to autograd.");
-  type.def(
-      "to", [](const Tensor& x, const std::string& device) { return x.to(device_named(device)); }, "device"_a, Engine(),
-      "The values on \"cpu\", \"cuda\", \"cuda:N\" or \"auto\". Autograd does not follow this.");
+  type.def("clone", copy_of, Engine(), "A copy, through which gradients pass.");
+  type.def("to", moved_to, "device"_a, Engine(), "The values on \"cpu\", \"cuda\", \"cuda:N\" or \"auto\".");
 }
 
 }  // namespace

@@ -15,7 +15,9 @@ def main(package: Path) -> None:
             value.__module__ = _core.__name__
     generator = StubGen(_core)
     generator.put(_core)
-    (package / "_core.pyi").write_text(generator.get())
+    # Inside Tensor, the name numpy is that of its method.
+    stub = generator.get().replace("import numpy.typing", "from numpy.typing import ArrayLike")
+    (package / "_core.pyi").write_text("# mypy: allow-any-generics\n" + stub.replace("numpy.typing.", ""))
 
     lines = ["from collections.abc import Iterable, Mapping", "from os import PathLike"]
     lines.append("from typing import Literal, TypedDict")

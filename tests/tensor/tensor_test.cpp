@@ -90,3 +90,23 @@ TEST_CASE("a file is replaced whole or not at all") {
   CHECK(first.held());
   CHECK(!FileLock(folder.path(), false).held());
 }
+
+TEST_CASE("memory that is borrowed or lent outlives its other holder, and may change unannounced") {
+  auto values = std::make_shared<std::vector<float>>(4, 2.F);
+  const Tensor borrowed = Tensor::borrow({values, values->data()}, {2, 2}, DType::f32);
+  const uint64_t before = borrowed.version();
+  (*values)[3] = 5;
+  values.reset();
+  CHECK(borrowed.values() == std::vector<float>{2, 2, 2, 5});
+  CHECK(borrowed.version() != before);
+
+  const Tensor own = borrowed.clone();
+  std::shared_ptr<void> loan = own.alias({2}, 2).lend();
+  const uint64_t while_lent = own.version();
+  static_cast<float*>(loan.get())[0] = 7;
+  loan.reset();
+  const uint64_t after = own.version();
+  CHECK(own.values() == std::vector<float>{2, 2, 7, 5});
+  CHECK(after != while_lent);
+  CHECK(own.version() == after);
+}

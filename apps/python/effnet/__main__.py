@@ -10,7 +10,7 @@ def main() -> None:
     program = Path(__file__).parent / "bin" / "effnet"
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that
     try:
-        os.execv(program, [program, *sys.argv[1:]])
+        os.execv(program, [str(program), *sys.argv[1:]])
     except OSError as error:
         sys.exit(f"effnet: cannot start {program}: {error.strerror}. Install effnet again.")
 

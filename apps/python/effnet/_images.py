@@ -71,23 +71,25 @@ def from_array(array: Any) -> NDArray[Any]:
     return np.ascontiguousarray(pixels if pixels.ndim == 3 else pixels[..., None])
 
 
-def deep_file(image: Any, stream: Any) -> bytes | None:
-    """The content of the PNG or TIFF file of over 8 bits that the image was opened from, unless it has been changed.
+def unusual_file(image: Any) -> bytes | None:
+    """The content of the file that an image was opened from, if it is unchanged and Pillow reads such files otherwise.
 
-    Pillow keeps only the high byte of deep colours, and does not invert deep grey that is stored with white lowest.
+    Pillow keeps only the high byte of deep colours, does not invert deep grey that is stored with white lowest, and
+    rounds inks in another way.
     """
     import io
 
     from PIL import Image
 
     name = getattr(image, "filename", "")
+    stream: Any = getattr(image, "fp", None)
     if image.format not in ("PNG", "TIFF") or not (name or hasattr(stream, "getvalue")):
         return None
     try:
         content = Path(os.fsdecode(name)).read_bytes() if name else stream.getvalue()
         with Image.open(io.BytesIO(content)) as fresh:
-            is_deep = fresh.mode in ("I", "F") or ";16" in str(getattr(fresh, "tile", ""))
-            return content if is_deep and fresh.tobytes() == image.tobytes() and fresh.size == image.size else None
+            is_unusual = fresh.mode in ("I", "F", "CMYK", "YCbCr", "LAB") or ";16" in str(getattr(fresh, "tile", ""))
+            return content if is_unusual and (fresh.tobytes(), fresh.size) == (image.tobytes(), image.size) else None
     except (OSError, ValueError):
         return None  # the file has gone
 
@@ -95,7 +97,7 @@ def deep_file(image: Any, stream: Any) -> bytes | None:
 def from_pillow(image: Any) -> Source:
     from PIL import ImageOps
 
-    if content := deep_file(image, getattr(image, "fp", None)):
+    if content := unusual_file(image):
         return content
     if image.getexif().get(EXIF_ORIENTATION, 1) != 1:
         image = ImageOps.exif_transpose(image)
@@ -126,6 +128,8 @@ def sources_of(images: Images, relay: _core.Relay) -> tuple[Iterator[Source], in
     if is_path(images):
         paths = _core.list_inputs(relay, [path_text(images)], _core.GivenKeys("", {}))
         return iter(paths), len(paths), paths == [path_text(images)]
+    if isinstance(images, _core.Tensor) and images.ndim == 4 and images.dtype == "float32":
+        raise TypeError("this takes pictures. What preprocess() gives is for `network`")
     if is_array(images):
         is_single = getattr(images, "ndim", 0) != 4
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -41,7 +42,7 @@ class Report(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         if not self.html:
-            return f"<pre>{html.escape(self.text)}</pre>"
+            return f'<pre style="font-family: monospace">{html.escape(self.text)}</pre>'
         # A frame keeps the page's styles and the notebook's apart. Its links lead to its own headings.
         page = self.html.replace('href="#', 'href="about:srcdoc#')
         style = "width: 100%; height: 720px; border: 1px solid #8884; resize: vertical"
@@ -177,26 +178,17 @@ def evaluate(
         ensemble: Average all the folds and seeds of a run, in place of its best model
         quiet: Show no notes or progress
     """
-    if isinstance(source, Model):
-        with source._stored() as (stored, is_ensemble, own):
-            return evaluate(
-                stored,
-                data,
-                out,
-                all_splits=all_splits,
-                threshold=threshold,
-                ensemble=ensemble or is_ensemble,
-                quiet=quiet,
-                **(own | dict(settings)),
-            )
-    keys = given(settings, KeyUse.evaluation, "evaluate")
     named = {} if threshold is None else threshold if isinstance(threshold, Mapping) else {"": threshold}
     thresholds = {str(name): float(value) for name, value in named.items()}
-    model, images, folder = path_text(source), path_text(data), path_text(out)
-    return _report_of(
-        lambda relay: _core.evaluate(relay, model, images, bool(all_splits), keys, folder, thresholds, bool(ensemble)),
-        quiet,
-    )
+    images, folder = path_text(data), path_text(out)
+    with ExitStack() as temporary:
+        stored = temporary.enter_context(source._stored()) if isinstance(source, Model) else (source, False, {})
+        model, is_ensemble, own = path_text(stored[0]), stored[1] or bool(ensemble), stored[2]
+        keys = given({**own, **settings}, KeyUse.evaluation, "evaluate")
+        return _report_of(
+            lambda relay: _core.evaluate(relay, model, images, bool(all_splits), keys, folder, thresholds, is_ensemble),
+            quiet,
+        )
 
 
 @takes(KeyUse.audit)

@@ -95,7 +95,7 @@ class Model:
         """
         import numpy as np
 
-        parts, is_single = self._in_parts(images, "predicting", lambda *some: self._open.predict(*some, False))
+        parts, is_single = self._in_parts(images, "predicting", self._open.probabilities)
         table = np.concatenate([part[0].numpy() for part in parts] or [np.empty((0, len(self.classes)), np.float32)])
         if unfamiliar := sum(part[1] for part in parts):
             message = f"Unfamiliar, that is unlike the training images: {unfamiliar} of {len(table)}."
@@ -104,7 +104,7 @@ class Model:
 
     def answers(self, images: Images) -> list[dict[str, Any]]:
         """For each image what `effnet predict --json` gives: its path, label and probabilities, and what is flagged."""
-        parts, _ = self._in_parts(images, "predicting", lambda *some: self._open.predict(*some, True))
+        parts, _ = self._in_parts(images, "predicting", self._open.answers)
         return [json.loads(item) for part in parts for item in part[2]]
 
     def features(self, images: Images) -> NDArray[float32]:

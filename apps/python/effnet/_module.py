@@ -113,7 +113,7 @@ class Module:
         if not is_kept_tensor and (part is None or name in vars(self)):
             object.__setattr__(self, name, value)
         elif isinstance(part, Tensor):
-            part[...] = value.detach() if isinstance(value, Tensor) else value
+            part[...] = value.detach() if isinstance(part, Buffer) and isinstance(value, Tensor) else value
         else:
             raise AttributeError(
                 f"{name} is built into this layer. Call the parts that you want from your own forward()"

@@ -17,3 +17,4 @@ endforeach()
 
 add_subdirectory(classical)
 add_subdirectory(data)
+add_subdirectory(python)

@@ -7,13 +7,16 @@
 namespace effnet {
 
 ConvHead::ConvHead(const Options& options)
-    : activation_(options.activation),
-      conv_(add("conv_head", Conv2d({.in = options.in, .out = options.out}))),
-      norm_(add("bn2", BatchNorm({.channels = options.out, .epsilon = options.epsilon}))) {}
+    : ConvNorm({.in = options.in,
+                .out = options.out,
+                .epsilon = options.epsilon,
+                .activation = options.activation,
+                .conv_name = "conv_head",
+                .norm_name = "bn2"}) {}
 
 Tensor ConvHead::forward(const Tensor& x) {
   const Section section("conv_head");
-  return activate(activation_, norm_(conv_(x)));
+  return ConvNorm::forward(x);
 }
 
 Tensor ConvHead::pooled(const Tensor& x) {
@@ -22,7 +25,7 @@ Tensor ConvHead::pooled(const Tensor& x) {
   require_same_device("ConvHead", x, conv_->weight());
   const kernels::PointwiseShape shape = pointwise_shape(x, *conv_);
   if (auto* folded = folded_kernels(*this, x); folded != nullptr && folded->accepts_head(shape)) {
-    kernels::FoldedHead& head = folded_.get(
+    kernels::FoldedHead& head = folded_head_.get(
         *this, [&] { return folded->pack_head(shape, norm_->fold_into(conv_->weight(), 0).view(), activation_); });
     Tensor pooled = Tensor::empty({shape.samples, shape.wide}, x.device());
     head.run(shape, cast(x, folded->activation_type()).view(), pooled.mutable_data());

@@ -1,13 +1,11 @@
 // EfficientNet's last layer before the classifier: a wide 1 x 1 convolution, batch norm and SiLU.
 #pragma once
 
-#include "effnet/layers/fused/fusion.h"
-#include "effnet/layers/modules/batch_norm.h"
-#include "effnet/layers/modules/convolution.h"
+#include "effnet/layers/conv_norm.h"
 
 namespace effnet {
 
-class ConvHead : public Module {
+class ConvHead : public ConvNorm {
  public:
   struct Options {
     int in, out;
@@ -23,10 +21,7 @@ class ConvHead : public Module {
  private:
   Tensor pooled_fused(kernels::FusedKernels& kernels, const Tensor& input);
 
-  Activation activation_;
-  Child<Conv2d> conv_;
-  Child<BatchNorm> norm_;
-  FoldedCopy<kernels::FoldedHead> folded_;
+  FoldedCopy<kernels::FoldedHead> folded_head_;
 };
 
 }  // namespace effnet

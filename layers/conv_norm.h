@@ -2,9 +2,9 @@
 //
 //   y = keep activation(batch_norm(convolution(x)) + inner skip) + outer skip
 //
-// It runs in the three ways of fusion.h, always on fp32 tensors. Fused, it is two nodes: a convolution that may round
-// more for speed (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output.
-// On a card that is kept to Precision::fp32 the convolution is exact, and the rest stays fused.
+// It runs in the three ways of fusion.h. Fused, it is two nodes: a convolution that may round more for speed
+// (Arithmetic::fast), and all the rest, which keeps only the convolution's raw output. On a card, fused and folded
+// units store 16 bits. If it is kept to Precision::fp32 the convolution is exact, and the rest stays fused.
 #pragma once
 
 #include "effnet/layers/fused/fusion.h"
@@ -24,6 +24,8 @@ class ConvNorm : public Module {
     Activation activation = Activation::relu;
     bool start_at_zero = false;  // gamma does, so that a new residual block begins as the identity
     std::string conv_name = "conv", norm_name = "bn";
+    // If set there is no batch norm. In its place the convolution has a bias, and is then multiplied by this.
+    std::optional<float> fixed_scale;
   };
 
   // Any of these may be left out.
@@ -34,16 +36,20 @@ class ConvNorm : public Module {
 
   explicit ConvNorm(const Options& options);
   Tensor forward(const Tensor& x) override { return forward(x, {}); }
-  Tensor forward(const Tensor& input, const Skips& given);
+  Tensor forward(const Tensor& x, const Skips& given);
 
- private:
-  Tensor finish_unfused(const Tensor& raw, const Skips& skips) const;
-  Tensor finish_fused(const Tensor& raw, const Skips& skips) const;
-  Tensor forward_folded(const kernels::Window& window, const Tensor& x, const Skips& skips);
-
+ protected:
   Activation activation_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;
+
+ private:
+  Tensor finish_unfused(const Tensor& raw, const Skips& skips) const;
+  Tensor finish_fused(const Tensor& raw, const Skips& skips, DType type) const;
+  WeightAndBias folded_weights() const;
+  Tensor forward_folded(const kernels::Window& window, const Tensor& x, const Skips& skips);
+
+  float scale_;
   FoldedCopy<kernels::FoldedConvolution> folded_;
 };
 

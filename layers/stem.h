@@ -26,6 +26,8 @@ class Stem : public Module {
   }
 
  private:
+  Tensor forward_fused(kernels::FusedKernels& kernels, const Tensor& images);
+
   Activation activation_;
   Child<Conv2d> conv_;
   Child<BatchNorm> norm_;

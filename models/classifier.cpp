@@ -27,7 +27,7 @@ Classifier::Classifier(Architecture architecture) : architecture_(std::move(arch
 
 Tensor Classifier::forward(const Tensor& images) {
   if (architecture_.head.pooling == HeadConfig::Pooling::average) return head_->from_pooled(backbone_->pooled(images));
-  return head_(backbone_(images));
+  return head_(backbone_->stored_maps(images));
 }
 
 Tensor Classifier::logits_and_features(const Tensor& images) {
@@ -35,7 +35,7 @@ Tensor Classifier::logits_and_features(const Tensor& images) {
     const Tensor features = backbone_->pooled(images);
     return concatenate({head_->from_pooled(features), features}, 1);
   }
-  const Tensor maps = backbone_(images);
+  const Tensor maps = backbone_->stored_maps(images);
   return concatenate({head_(maps), global_average_pool(maps)}, 1);
 }
 

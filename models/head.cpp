@@ -102,7 +102,8 @@ Tensor Head::pool(const Tensor& maps) const {
   const HeadConfig& config = options_.config;
   if (config.pooling == HeadConfig::Pooling::average) return global_average_pool(maps);
   if (config.pooling == HeadConfig::Pooling::max) return global_max_pool(maps);
-  return flatten(average_pool(maps, {.kernel = config.window, .stride = config.window, .padding = Padding::none}));
+  const Sliding windows{.kernel = config.window, .stride = config.window, .padding = Padding::none};
+  return flatten(as_f32(average_pool(maps, windows)));
 }
 
 }  // namespace effnet

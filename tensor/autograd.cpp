@@ -35,14 +35,14 @@ class BackwardTurn {
 
 // A new tensor, since both shares may also be on their way to other ops.
 Tensor sum_of_shares(const Tensor& a, const Tensor& b) {
-  if (a.dtype() != DType::f32) {
+  if (a.dtype() != DType::f32 && a.device().is_host()) {
     Tensor sum = a.clone();
     sum.accumulate(b);
     return sum;
   }
-  Tensor sum = Tensor::empty(a.shape(), a.device());
+  Tensor sum = Tensor::empty(a.shape(), a.device(), a.dtype());
   const kernels::Walk in_step{.rank = 1, .size = {a.size()}, .first_stride = {1}, .second_stride = {1}};
-  a.device().kernels().binary(kernels::Binary::add, in_step, a.data(), b.data(), sum.mutable_data());
+  a.device().kernels().binary(kernels::Binary::add, in_step, a.view(), b.view(), sum.mutable_view());
   return sum;
 }
 

@@ -17,11 +17,11 @@ void run_plain(const Operation& operation, const Arguments& arguments, kernels::
   const bool forward = operation.pass == Operation::Pass::forward;
   float *x = arguments.x.as<float>(), *weight = arguments.weight.as<float>(), *y = arguments.y.as<float>();
   auto* x_grad = arguments.x_grad.as<float>();
-  const kernels::ConvolveBackward gradients{w, x, weight, y, x_grad, arguments.weight_grad.as<float>()};
+  const kernels::ConvolveBackward gradients{w, {x}, {weight}, {y}, {x_grad}, arguments.weight_grad.as<float>()};
 
   switch (operation.kind) {
-    case convolution: return forward ? plain.convolve({w, x, weight, y}) : plain.convolve_backward(gradients);
-    case depthwise: return forward ? plain.depthwise({w, x, weight, y}) : plain.depthwise_backward(gradients);
+    case convolution: return forward ? plain.convolve({w, {x}, {weight}, {y}}) : plain.convolve_backward(gradients);
+    case depthwise: return forward ? plain.depthwise({w, {x}, {weight}, {y}}) : plain.depthwise_backward(gradients);
     case batch_norm:
       return forward ? plain.batch_norm(in, arguments.norm, x, y)
                      : plain.batch_norm_backward(in, arguments.norm, x, y, x_grad);
@@ -29,12 +29,12 @@ void run_plain(const Operation& operation, const Arguments& arguments, kernels::
       return forward ? plain.unary(kernels::Unary::silu, x, y, in.size())
                      : plain.unary_backward(kernels::Unary::silu, x, y, x_grad, in.size());
     case mean:
-      plain.reduce({kernels::Reduction::sum, in.samples, in.pixels, in.channels, x, y});
+      plain.reduce({kernels::Reduction::sum, in.samples, in.pixels, in.channels, {x}, y});
       return plain.affine(y, y, int64_t{in.samples} * in.channels, 1.F / static_cast<float>(in.pixels), 0);
     case gate: {
       const Shape shape{in.samples, in.pixels, in.channels};
-      return plain.binary(kernels::Binary::multiply, make_walk(shape, dense_strides(shape), {in.channels, 0, 1}), x,
-                          weight, y);
+      return plain.binary(kernels::Binary::multiply, make_walk(shape, dense_strides(shape), {in.channels, 0, 1}), {x},
+                          {weight}, {y});
     }
     case softmax: return plain.softmax(x, y, in.rows(), in.channels);
   }

@@ -45,12 +45,12 @@ int64_t wide(const PointwiseShape& shape) { return shape.rows() * shape.wide; }
 int64_t both_sides(const Window& w) { return w.input().size() + w.output().size(); }
 
 int gradient_count(const ConvolveBackward& args) {
-  return (args.x_grad != nullptr ? 1 : 0) + (args.weight_grad != nullptr ? 1 : 0);
+  return (args.x_grad ? 1 : 0) + (args.weight_grad != nullptr ? 1 : 0);
 }
 
 // dx is written, and x is read for dw.
 double gradient_bytes(const ConvolveBackward& args) {
-  return floats(args.window.output().size() + gradient_count(args) * args.window.input().size());
+  return bytes(args.y_grad, args.window.output().size() + gradient_count(args) * args.window.input().size());
 }
 
 // How many different values a walk reads with these strides.
@@ -129,20 +129,23 @@ class TimedPlainKernels final : public PlainKernels {
   void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) override {
     EFFNET_TIMED(unary_backward(op, x, y_grad, x_grad, count), {3 * floats(count)});
   }
-  void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override {
-    const int64_t read = values_read(walk, walk.first_stride) + values_read(walk, walk.second_stride);
-    EFFNET_TIMED(binary(op, walk, a, b, y), {floats(read + walk.count())});
+  void binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) override {
+    const double read =
+        bytes(a, values_read(walk, walk.first_stride)) + bytes(b, values_read(walk, walk.second_stride));
+    EFFNET_TIMED(binary(op, walk, a, b, y), {read + bytes(y, walk.count())});
   }
-  void rearrange(const Walk& walk, const float* x, float* y) override {
-    EFFNET_TIMED(rearrange(walk, x, y), {floats(values_read(walk, walk.first_stride) + walk.count())});
+  void rearrange(const Walk& walk, ConstView x, View y) override {
+    EFFNET_TIMED(rearrange(walk, x, y), {bytes(x, values_read(walk, walk.first_stride)) + bytes(y, walk.count())});
   }
-  void reduce(const Reduce& a) override { EFFNET_TIMED(reduce(a), {floats(a.outer * (a.length + 1) * a.inner)}); }
+  void reduce(const Reduce& a) override {
+    EFFNET_TIMED(reduce(a), {bytes(a.x, a.outer * a.length * a.inner) + floats(a.outer * a.inner)});
+  }
   void matmul(const Matmul& a) override {
     const int64_t m = a.m, n = a.n, k = a.k;
     EFFNET_TIMED(matmul(a), Work{floats(m * k + k * n + m * n), 2.0 * m * n * k} * a.batch);
   }
   void convolve(const Convolve& a) override {
-    EFFNET_TIMED(convolve(a), {floats(both_sides(a.window)), convolution_flops(a.window)});
+    EFFNET_TIMED(convolve(a), {bytes(a.x, both_sides(a.window)), convolution_flops(a.window)});
   }
   void convolve_backward(const ConvolveBackward& a) override {
     EFFNET_TIMED(convolve_backward(a), {gradient_bytes(a), gradient_count(a) * convolution_flops(a.window)});
@@ -153,12 +156,12 @@ class TimedPlainKernels final : public PlainKernels {
   void depthwise_backward(const ConvolveBackward& a) override {
     EFFNET_TIMED(depthwise_backward(a), {gradient_bytes(a), 0, gradient_count(a) * depthwise_flops(a.window)});
   }
-  void pool(const Pool& p, const float* x, float* y) override {
-    EFFNET_TIMED(pool(p, x, y), {floats(both_sides(p.window))});
+  void pool(const Pool& p, ConstView x, View y) override {
+    EFFNET_TIMED(pool(p, x, y), {bytes(x, both_sides(p.window))});
   }
-  void pool_backward(const Pool& p, const float* x, const float* y_grad, float* x_grad) override {
+  void pool_backward(const Pool& p, ConstView x, ConstView y_grad, View x_grad) override {
     const int64_t searched = p.kind == PoolKind::max ? p.window.input().size() : 0;
-    EFFNET_TIMED(pool_backward(p, x, y_grad, x_grad), {floats(both_sides(p.window) + searched)});
+    EFFNET_TIMED(pool_backward(p, x, y_grad, x_grad), {bytes(x, both_sides(p.window) + searched)});
   }
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override {
     EFFNET_TIMED(batch_norm(extent, norm, x, y), {2 * floats(extent.size())});
@@ -178,8 +181,9 @@ class TimedPlainKernels final : public PlainKernels {
     EFFNET_TIMED(norm_activate_backward(a), {2 * bytes(a.x, size) + bytes(a.x_grad, size) + bytes(a.inner_skip, size) +
                                              bytes(a.inner_skip_grad, size)});
   }
-  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override {
-    return std::make_unique<TimedConvolution>(log_, inner_.pack_convolution(window, weights));
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights,
+                                                      DType type) override {
+    return std::make_unique<TimedConvolution>(log_, inner_.pack_convolution(window, weights, type));
   }
   void softmax(const float* x, float* y, int64_t rows, int columns) override {
     EFFNET_TIMED(softmax(x, y, rows, columns), {2 * floats(rows * columns)});

@@ -120,17 +120,14 @@ Setup bare_depthwise_setup(const kernels::Window& window, Direction direction, D
       const kernels::DepthwiseForward pass{
           .window = window, .e = x, .weight = weight, .d = operands.output(window.output().size(), type)};
       if (!device.is_host()) return call_of(operands, &FusedKernels::depthwise_forward, pass);
-      return [=] { device.kernels().depthwise({window, x.as<float>(), weight.value, pass.d.as<float>()}); };
+      return [=] { device.kernels().depthwise({window, x, {weight.value}, pass.d}); };
     }
     const kernels::ConstView y_grad = operands.input(window.output().size(), type);
     const kernels::View x_grad = operands.output(window.input().size(), type);
     const kernels::DepthwiseBackward pass{
         .window = window, .e = x, .weight = weight, .g = y_grad, .normed_e_grad = x_grad};
     if (!device.is_host()) return call_of(operands, &FusedKernels::depthwise_backward, pass);
-    return [=] {
-      device.kernels().depthwise_backward(
-          {window, x.as<float>(), weight.value, y_grad.as<float>(), x_grad.as<float>(), weight.grad});
-    };
+    return [=] { device.kernels().depthwise_backward({window, x, {weight.value}, y_grad, x_grad, weight.grad}); };
   };
 }
 

@@ -80,7 +80,7 @@ function(effnet_nvidia_library name header library loss)
   endif()
 endfunction()
 
-option(EFFNET_CUDNN "Run the convolutions of ResNets and Inception networks on cuDNN, where it is found" ON)
+option(EFFNET_CUDNN "Run the full convolutions of EfficientNetV2, ResNet and Inception on cuDNN, where it is found" ON)
 effnet_nvidia_library(CUDNN cudnn_version.h cudnn "all full convolutions run on cuBLAS")
 option(EFFNET_NCCL "Train on several GPUs, where NCCL is found" ON)
 effnet_nvidia_library(NCCL nccl.h nccl "one model trains on one GPU at most")

@@ -6,11 +6,25 @@
 #include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
+namespace {
 
-// A new handle's math mode is what is wanted: no TF32 and no atomics.
+// The header has two functions of this name. The cast holds the type to the one that the library exports.
+using Multiply =
+    decltype(static_cast<cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                                            const void*, const void*, cudaDataType, int, long long, const void*,
+                                            cudaDataType, int, long long, const void*, void*, cudaDataType, int,
+                                            long long, int, cublasComputeType_t, cublasGemmAlgo_t)>(
+        cublasGemmStridedBatchedEx));
+
+cudaDataType blas_type(DType type) {
+  return type == DType::f32 ? CUDA_R_32F : type == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
+}  // namespace
+
 struct Blas::Session {
   decltype(&cublasGetStatusString) describe = EFFNET_NVIDIA(cublas, cublasGetStatusString);
-  decltype(&cublasSgemmStridedBatched) multiply = EFFNET_NVIDIA(cublas, cublasSgemmStridedBatched);
+  Multiply multiply = reinterpret_cast<Multiply>(find_in(Nvidia::cublas, "cublasGemmStridedBatchedEx"));
   // With a workspace of its own, of the size that its manual recommends, cuBLAS allocates nothing inside a graph.
   DeviceMemory workspace;
   std::unique_ptr<std::remove_pointer_t<cublasHandle_t>, decltype(&cublasDestroy_v2)> handle;
@@ -23,6 +37,8 @@ struct Blas::Session {
     handle.reset(created);
     require(EFFNET_NVIDIA(cublas, cublasSetStream_v2)(created, gpu.stream.for_other_work()));
     require(EFFNET_NVIDIA(cublas, cublasSetWorkspace_v2)(created, workspace.as<void>(), workspace.bytes()));
+    // A new handle uses neither TF32 nor atomics, but may join the parts of a sum in the result's 16 bits.
+    require(EFFNET_NVIDIA(cublas, cublasSetMathMode)(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
   }
 
   void require(cublasStatus_t status) const {
@@ -35,19 +51,20 @@ Blas::Blas(Gpu& gpu) : gpu_(gpu) { find_in(Nvidia::cublas, "cublasCreate_v2"); }
 Blas::~Blas() = default;
 
 // cuBLAS is column-major, so it sees every matrix transposed. It is asked for c^T = b^T a^T.
-void Blas::multiply(const Matmul& args, Result result) {
+void Blas::multiply(const Product& args) {
   if (!session_) {
     gpu_.refuse_in_capture("multiply matrices for the first time");
     session_ = std::make_unique<Session>(gpu_);
   }
   gpu_.stream.for_other_work();
-  const float one = 1, kept = result == Result::add ? 1 : 0;
+  const float one = 1, kept = args.adds ? 1 : 0;
   const auto operation = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const int a_pitch = args.transpose_a ? args.m : args.k, b_pitch = args.transpose_b ? args.k : args.n;
   session_->require(session_->multiply(session_->handle.get(), operation(args.transpose_b), operation(args.transpose_a),
-                                       args.n, args.m, args.k, &one, args.b, b_pitch, int64_t{args.k} * args.n, args.a,
-                                       a_pitch, int64_t{args.m} * args.k, &kept, args.c, args.n,
-                                       int64_t{args.m} * args.n, args.batch));
+                                       args.n, args.m, args.k, &one, args.b.data, blas_type(args.b.dtype), b_pitch,
+                                       int64_t{args.k} * args.n, args.a.data, blas_type(args.a.dtype), a_pitch,
+                                       int64_t{args.m} * args.k, &kept, args.c.data, blas_type(args.c.dtype), args.n,
+                                       int64_t{args.m} * args.n, args.batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace effnet::kernels::cuda

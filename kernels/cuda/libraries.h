@@ -18,3 +18,10 @@ void* find_in(Nvidia library, const char* function);
 #define EFFNET_NVIDIA(library, function)   \
   reinterpret_cast<decltype(&(function))>( \
       ::effnet::kernels::cuda::find_in(::effnet::kernels::cuda::Nvidia::library, #function))
+
+// The same, looked up once.
+#define EFFNET_LOADED(library, function)                        \
+  [] {                                                          \
+    static const auto found = EFFNET_NVIDIA(library, function); \
+    return found;                                               \
+  }()

@@ -16,7 +16,7 @@ class KeptConvolution : public FoldedConvolution {
 
   void run(const Call& call) override {
     Values z(call.window.output().size());
-    Plain().convolve({call.window, call.x.as<float>(), weights_.weight.data(), z.data()});
+    Plain().convolve({call.window, call.x, {weights_.weight.data()}, {z.data()}});
     for (size_t i = 0; i < z.size(); ++i) z[i] += weights_.bias[i % call.window.out_channels];
     put(plus(activated(call.activation, plus(z, call.inner_skip)), call.outer_skip), call.y.as<float>());
   }
@@ -28,7 +28,7 @@ class KeptConvolution : public FoldedConvolution {
 }  // namespace
 
 void Plain::norm_activate(const NormActivate& args) {
-  settle(args.norm, args.extent, args.x.as<float>());
+  if (!args.is_settled) settle(args.norm, args.extent, args.x.as<float>());
   const Values sum = plus(normalised(args.norm, args.extent, args.x.as<float>()), args.inner_skip);
   put(plus(kept(args.extent, activated(args.activation, sum).data(), args.keep), args.outer_skip), args.y.as<float>());
 }
@@ -41,7 +41,8 @@ void Plain::norm_activate_backward(const NormActivateBackward& args) {
   Plain::batch_norm_backward(args.extent, args.norm, args.x.as<float>(), g.data(), args.x_grad.as<float>());
 }
 
-std::unique_ptr<FoldedConvolution> Plain::pack_convolution(const Window& /*window*/, const FoldedWeight& weights) {
+std::unique_ptr<FoldedConvolution> Plain::pack_convolution(const Window& /*window*/, const FoldedWeight& weights,
+                                                           DType /*type*/) {
   return std::make_unique<KeptConvolution>(weights);
 }
 

@@ -30,6 +30,7 @@ void Plain::matmul(const Matmul& args) {
 
 void Plain::convolve(const Convolve& args) {
   const Window& w = args.window;
+  const float *x = args.x.as<float>(), *weight = args.weight.as<float>();
   std::vector<double> y(w.output().size());
   for (int64_t n = 0; n < w.batch; ++n) {
     for (int i = 0; i < w.out_height; ++i) {
@@ -42,18 +43,19 @@ void Plain::convolve(const Convolve& args) {
             const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
             for (int64_t o = 0; o < w.out_channels; ++o) {
               const int64_t tap = ((o * w.kernel_height + u) * w.kernel_width + v) * w.channels;
-              for (int c = 0; c < w.channels; ++c) y[out + o] += double{args.x[in + c]} * args.weight[tap + c];
+              for (int c = 0; c < w.channels; ++c) y[out + o] += double{x[in + c]} * weight[tap + c];
             }
           }
         }
       }
     }
   }
-  std::copy(y.begin(), y.end(), args.y);
+  std::copy(y.begin(), y.end(), args.y.as<float>());
 }
 
 void Plain::convolve_backward(const ConvolveBackward& args) {
   const Window& w = args.window;
+  const float *x = args.x.as<float>(), *weight = args.weight.as<float>(), *y_grad = args.y_grad.as<float>();
   std::vector<double> x_grad(w.input().size()), weight_grad(int64_t{w.out_channels} * w.taps() * w.channels);
   for (int64_t n = 0; n < w.batch; ++n) {
     for (int i = 0; i < w.out_height; ++i) {
@@ -67,8 +69,8 @@ void Plain::convolve_backward(const ConvolveBackward& args) {
             for (int64_t o = 0; o < w.out_channels; ++o) {
               const int64_t tap = ((o * w.kernel_height + u) * w.kernel_width + v) * w.channels;
               for (int c = 0; c < w.channels; ++c) {
-                x_grad[in + c] += double{args.y_grad[out + o]} * args.weight[tap + c];
-                weight_grad[tap + c] += double{args.y_grad[out + o]} * args.x[in + c];
+                x_grad[in + c] += double{y_grad[out + o]} * weight[tap + c];
+                weight_grad[tap + c] += double{y_grad[out + o]} * x[in + c];
               }
             }
           }
@@ -76,12 +78,13 @@ void Plain::convolve_backward(const ConvolveBackward& args) {
       }
     }
   }
-  if (args.x_grad != nullptr) std::copy(x_grad.begin(), x_grad.end(), args.x_grad);
+  if (args.x_grad) std::copy(x_grad.begin(), x_grad.end(), args.x_grad.as<float>());
   if (args.weight_grad != nullptr) std::copy(weight_grad.begin(), weight_grad.end(), args.weight_grad);
 }
 
 void Plain::depthwise(const Convolve& args) {
   const Window& w = args.window;
+  const float *x = args.x.as<float>(), *weight = args.weight.as<float>();
   std::vector<double> y(w.output().size());
   for (int64_t n = 0; n < w.batch; ++n) {
     for (int i = 0; i < w.out_height; ++i) {
@@ -93,17 +96,18 @@ void Plain::depthwise(const Convolve& args) {
             const int64_t in = ((n * w.height + row) * w.width + column) * w.channels;
             const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
             const int tap = (u * w.kernel_width + v) * w.channels;
-            for (int c = 0; c < w.channels; ++c) y[out + c] += double{args.x[in + c]} * args.weight[tap + c];
+            for (int c = 0; c < w.channels; ++c) y[out + c] += double{x[in + c]} * weight[tap + c];
           }
         }
       }
     }
   }
-  std::copy(y.begin(), y.end(), args.y);
+  std::copy(y.begin(), y.end(), args.y.as<float>());
 }
 
 void Plain::depthwise_backward(const ConvolveBackward& args) {
   const Window& w = args.window;
+  const float *x = args.x.as<float>(), *weight = args.weight.as<float>(), *y_grad = args.y_grad.as<float>();
   std::vector<double> x_grad(w.input().size()), weight_grad(int64_t{w.taps()} * w.channels);
   for (int64_t n = 0; n < w.batch; ++n) {
     for (int i = 0; i < w.out_height; ++i) {
@@ -116,24 +120,25 @@ void Plain::depthwise_backward(const ConvolveBackward& args) {
             const int64_t out = ((n * w.out_height + i) * w.out_width + j) * w.out_channels;
             const int tap = (u * w.kernel_width + v) * w.channels;
             for (int c = 0; c < w.channels; ++c) {
-              x_grad[in + c] += double{args.y_grad[out + c]} * args.weight[tap + c];
-              weight_grad[tap + c] += double{args.y_grad[out + c]} * args.x[in + c];
+              x_grad[in + c] += double{y_grad[out + c]} * weight[tap + c];
+              weight_grad[tap + c] += double{y_grad[out + c]} * x[in + c];
             }
           }
         }
       }
     }
   }
-  if (args.x_grad != nullptr) std::copy(x_grad.begin(), x_grad.end(), args.x_grad);
+  if (args.x_grad) std::copy(x_grad.begin(), x_grad.end(), args.x_grad.as<float>());
   if (args.weight_grad != nullptr) std::copy(weight_grad.begin(), weight_grad.end(), args.weight_grad);
 }
 
-void Plain::pool(const Pool& pool, const float* x, float* y) {
-  for (int64_t i = 0; i < pool.window.output().size(); ++i) y[i] = pooled_value(pool, x, i);
+void Plain::pool(const Pool& pool, ConstView x, View y) {
+  for (int64_t i = 0; i < pool.window.output().size(); ++i) y.as<float>()[i] = pooled_value(pool, x.as<float>(), i);
 }
 
-void Plain::pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) {
-  for (int64_t i = 0; i < pool.window.input().size(); ++i) x_grad[i] = pooled_gradient(pool, x, y_grad, i);
+void Plain::pool_backward(const Pool& pool, ConstView x, ConstView y_grad, View x_grad) {
+  for (int64_t i = 0; i < pool.window.input().size(); ++i)
+    x_grad.as<float>()[i] = pooled_gradient(pool, x.as<float>(), y_grad.as<float>(), i);
 }
 
 }  // namespace effnet::kernels::reference

@@ -50,17 +50,17 @@ void Plain::unary_backward(Unary op, const float* x, const float* y_grad, float*
   for (int64_t i = 0; i < count; ++i) x_grad[i] = y_grad[i] * slope(op, x[i]);
 }
 
-void Plain::binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) {
+void Plain::binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) {
   for (int64_t i = 0, count = walk.count(); i < count; ++i) {
     const Walk::Offsets at = walk.offsets(i);
-    y[i] = evaluate(op, a[at.first], b[at.second]);
+    store(y, i, evaluate(op, load(a, at.first), load(b, at.second)));
   }
 }
 
-void Plain::rearrange(const Walk& walk, const float* x, float* y) {
+void Plain::rearrange(const Walk& walk, ConstView x, View y) {
   for (int64_t i = 0, count = walk.count(); i < count; ++i) {
     const Walk::Offsets at = walk.offsets(i);
-    y[at.second] = x[at.first];
+    store(y, at.second, load(x, at.first));
   }
 }
 
@@ -70,7 +70,7 @@ void Plain::reduce(const Reduce& args) {
       double sum = 0;
       float largest = -INFINITY;
       for (int64_t l = 0; l < args.length; ++l) {
-        const float x = args.x[(outer * args.length + l) * args.inner + inner];
+        const float x = load(args.x, (outer * args.length + l) * args.inner + inner);
         sum += x;
         largest = larger(largest, x);
       }

@@ -20,7 +20,7 @@ class Stem : public FoldedStem {
 
   void run(const Window& window, const float* image, View y) override {
     Values raw(window.output().size());
-    Plain().convolve({window, image, weights_.weight.data(), raw.data()});
+    Plain().convolve({window, {image}, {weights_.weight.data()}, {raw.data()}});
     put(add_bias_and_activate(raw, weights_, activation_), y.as<float>());
   }
 
@@ -45,7 +45,7 @@ class Block : public FoldedBlock {
                          ? add_bias_and_activate(pointwise(shape.input(), x, expand_), expand_, shape.activation)
                          : Values(x, x + shape.input().size());
     Values d(wide.size());
-    Plain().depthwise({shape.depthwise, a.data(), depthwise_.weight.data(), d.data()});
+    Plain().depthwise({shape.depthwise, {a.data()}, {depthwise_.weight.data()}, {d.data()}});
     d = add_bias_and_activate(d, depthwise_, shape.activation);
 
     if (shape.squeezed > 0) d = excited(shape, d);

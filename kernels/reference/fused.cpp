@@ -31,7 +31,7 @@ Values both_ways(Extent extent, ConstView g, const Values& d_slopes, const float
 
 Values column_sums(const Values& x, int rows, int columns) {
   Values sums(columns);
-  Plain().reduce({Reduction::sum, 1, rows, columns, x.data(), sums.data()});
+  Plain().reduce({Reduction::sum, 1, rows, columns, {x.data()}, sums.data()});
   return sums;
 }
 
@@ -55,7 +55,7 @@ Values excite_backward(const Excite& excite, Activation activation, int samples,
 }  // namespace
 
 void Fused::stem_forward(const StemForward& pass) {
-  Plain().convolve({pass.window, pass.image, pass.weight.value, pass.e.as<float>()});
+  Plain().convolve({pass.window, {pass.image}, {pass.weight.value}, pass.e});
   settle(pass.e_norm, pass.window.output(), pass.e.as<float>());
 }
 
@@ -63,7 +63,7 @@ void Fused::stem_backward(const StemBackward& pass) {
   const Window& window = pass.window;
   const Values e_grad = raw_gradient(pass.e_norm, window.output(), pass.e.as<float>(), pass.normed_e_grad.as<float>());
   Values weight_grad(window.out_channels * window.taps() * window.channels);
-  Plain().convolve_backward({window, pass.image, pass.weight.value, e_grad.data(), nullptr, weight_grad.data()});
+  Plain().convolve_backward({window, {pass.image}, {pass.weight.value}, {e_grad.data()}, {}, weight_grad.data()});
   add_to_gradient(weight_grad, pass.weight.grad);
 }
 
@@ -85,7 +85,7 @@ void Fused::expand_backward(const ExpandBackward& pass) {
 
 void Fused::depthwise_forward(const DepthwiseForward& pass) {
   const Values a = normed_and_activated(pass.activation, pass.e_norm, pass.window.input(), pass.e);
-  Plain().depthwise({pass.window, a.data(), pass.weight.value, pass.d.as<float>()});
+  Plain().depthwise({pass.window, {a.data()}, {pass.weight.value}, pass.d});
   if (pass.d_norm) settle(pass.d_norm, pass.window.output(), pass.d.as<float>());
 }
 
@@ -101,7 +101,7 @@ void Fused::depthwise_backward(const DepthwiseBackward& pass) {
   auto* normed_e_grad = pass.normed_e_grad.as<float>();
   Values weight_grad(pass.window.taps() * in.channels);
   Plain().depthwise_backward(
-      {pass.window, a.data(), pass.weight.value, d_grad.data(), normed_e_grad, weight_grad.data()});
+      {pass.window, {a.data()}, {pass.weight.value}, {d_grad.data()}, {normed_e_grad}, weight_grad.data()});
   add_to_gradient(weight_grad, pass.weight.grad);
   if (!pass.e_norm) return;
   const Values slope = slopes(pass.activation, pass.e_norm, in, pass.e);
@@ -140,7 +140,7 @@ void Fused::project_backward(const ProjectBackward& pass) {
     shares[i] = a_grad[i] * a[i];
   }
   if (pass.excite.squeezed > 0) {
-    Plain().reduce({Reduction::sum, extent.samples, extent.pixels, wide, shares.data(), gate_grad.data()});
+    Plain().reduce({Reduction::sum, extent.samples, extent.pixels, wide, {shares.data()}, gate_grad.data()});
     Values pooled_grad = excite_backward(pass.excite, pass.activation, extent.samples, wide, gate_grad);
     for (float& grad : pooled_grad) grad /= static_cast<float>(extent.pixels);
     put(pooled_grad, pass.squeeze_grad);

@@ -14,22 +14,23 @@ class Plain : public PlainKernels {
   void affine(const float* x, float* y, int64_t count, float scale, float shift) override;
   void unary(Unary op, const float* x, float* y, int64_t count) override;
   void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) override;
-  void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override;
-  void rearrange(const Walk& walk, const float* x, float* y) override;
+  void binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) override;
+  void rearrange(const Walk& walk, ConstView x, View y) override;
   void reduce(const Reduce& args) override;
   void matmul(const Matmul& args) override;
   void convolve(const Convolve& args) override;
   void convolve_backward(const ConvolveBackward& args) override;
   void depthwise(const Convolve& args) override;
   void depthwise_backward(const ConvolveBackward& args) override;
-  void pool(const Pool& pool, const float* x, float* y) override;
-  void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) override;
+  void pool(const Pool& pool, ConstView x, View y) override;
+  void pool_backward(const Pool& pool, ConstView x, ConstView y_grad, View x_grad) override;
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
   void norm_activate(const NormActivate& args) override;
   void norm_activate_backward(const NormActivateBackward& args) override;
-  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights,
+                                                      DType type) override;
   void softmax(const float* x, float* y, int64_t rows, int columns) override;
   void loss(const Loss& args) override;
   void dropout_mask(Draw draw, float rate, float* mask, int64_t count) override;

@@ -12,7 +12,7 @@ void add_to_gradient(const Values& values, float* gradient) {
 
 Values mean_over_pixels(Extent extent, const float* x) {
   Values means(int64_t{extent.samples} * extent.channels);
-  Plain().reduce({Reduction::sum, extent.samples, extent.pixels, extent.channels, x, means.data()});
+  Plain().reduce({Reduction::sum, extent.samples, extent.pixels, extent.channels, {x}, means.data()});
   for (float& mean : means) mean /= static_cast<float>(extent.pixels);
   return means;
 }

@@ -10,6 +10,14 @@
 
 namespace effnet {
 
+NormUse::NormUse(float scale, const Tensor& shift)
+    : settings_{.channels = checked_int(shift.size()), .epsilon = 0},
+      gamma_(Tensor::full(shift.shape(), scale, shift.device())),
+      beta_(shift),
+      mean_(Tensor::full(shift.shape(), 0, shift.device())),
+      variance_(Tensor::full(shift.shape(), 1, shift.device())),
+      constants_(Tensor::empty({kernels::Norm::kRows, shift.size()}, shift.device())) {}
+
 kernels::Norm NormUse::settled() {
   if (!constants_) return {};
   kernels::Norm norm = settings_;
@@ -102,7 +110,7 @@ WeightAndBias BatchNorm::fold_into(const Tensor& weight, int output_axis) const 
   Strides along_channels(weight.rank());
   along_channels[weight.axis_index(output_axis)] = 1;
   const kernels::Walk walk = make_walk(weight.shape(), dense_strides(weight.shape()), along_channels);
-  device.kernels().binary(kernels::Binary::multiply, walk, weight.data(), norm.scale(), folded.weight.mutable_data());
+  device.kernels().binary(kernels::Binary::multiply, walk, weight.view(), {norm.scale()}, folded.weight.mutable_view());
   return folded;
 }
 

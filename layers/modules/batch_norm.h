@@ -12,6 +12,8 @@ namespace effnet {
 class NormUse {
  public:
   NormUse() = default;  // of a norm that is left out
+  // Of one without statistics: z = scale x + shift. The shift gets its gradient as a parameter does.
+  NormUse(float scale, const Tensor& shift);
 
   kernels::Norm forward();   // for the kernel that settles the norm
   kernels::Norm settled();   // for those that read it

@@ -38,18 +38,24 @@ Tensor convolve(const ConvolutionKind& kind, const Tensor& x, const Tensor& weig
                 kernels::Arithmetic arithmetic = kernels::Arithmetic::exact) {
   require_same_device(kind.name, x, weight);
   const kernels::Window window = window_for(kind, x.shape(), weight, stride, padding);
-  Tensor y = Tensor::empty(output_shape(window), x.device());
-  (x.device().kernels().*kind.forward)({window, x.data(), weight.data(), y.mutable_data(), arithmetic});
+  const DType type = x.dtype();
+  Tensor y = Tensor::empty(output_shape(window), x.device(), type);
+  (x.device().kernels().*kind.forward)({window, x.view(), {weight.rounded(type), type}, y.mutable_view(), arithmetic});
 
   return record(kind.name, {window}, y, {x, weight}, [=](const Tensor& grad) {
     Gradients grads(2);
-    const auto room_for = [](const Tensor& input, Tensor& input_grad) -> float* {
-      if (!input.requires_grad()) return nullptr;
-      input_grad = Tensor::empty(input.shape(), input.device());
-      return input_grad.mutable_data();
+    const auto room_for = [](const Tensor& input, Tensor& input_grad) {
+      if (!input.requires_grad()) return kernels::View();
+      input_grad = Tensor::empty(input.shape(), input.device(), input.dtype());
+      return input_grad.mutable_view();
     };
-    (x.device().kernels().*kind.backward)(
-        {window, x.data(), weight.data(), grad.data(), room_for(x, grads[0]), room_for(weight, grads[1]), arithmetic});
+    (x.device().kernels().*kind.backward)({window,
+                                           x.view(),
+                                           {weight.rounded(type), type},
+                                           grad.view(),
+                                           room_for(x, grads[0]),
+                                           room_for(weight, grads[1]).as<float>(),
+                                           arithmetic});
     return grads;
   });
 }
@@ -62,7 +68,10 @@ float he_deviation(KernelSize kernel, int outputs) {
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, int stride, Padding padding, kernels::Arithmetic arithmetic) {
-  return convolve(kFull, as_f32(x), weight, stride, padding, arithmetic);
+  const kernels::FusedKernels* fused = x.device().backend().fused();
+  const bool keeps_type =
+      arithmetic == kernels::Arithmetic::fast && fused != nullptr && x.dtype() == fused->activation_type();
+  return convolve(kFull, keeps_type ? x : as_f32(x), weight, stride, padding, arithmetic);
 }
 
 Tensor depthwise_conv2d(const Tensor& x, const Tensor& weight, int stride, Padding padding) {

@@ -10,7 +10,8 @@
 
 namespace effnet {
 
-// weight is [out][kernel height][kernel width][in].
+// weight is [out][kernel height][kernel width][in]. With Arithmetic::fast, an x in the 16 bits that its card trains in
+// stays in them, and meets rounded weights.
 Tensor conv2d(const Tensor& x, const Tensor& weight, int stride = 1, Padding padding = Padding::symmetric,
               kernels::Arithmetic arithmetic = kernels::Arithmetic::exact);
 // weight is [kernel height][kernel width][channels].

@@ -25,15 +25,6 @@ Tensor unary(const char* name, Unary op, const Tensor& input) {
 // The gradient for one operand, at the result's shape.
 using Partial = std::function<Tensor(const Tensor& grad)>;
 
-Tensor binary_value(const char* name, Binary op, const Tensor& a, const Tensor& b) {
-  require_same_device(name, a, b);
-  const Shape shape = broadcast_shape(name, a.shape(), b.shape());
-  Tensor y = Tensor::empty(shape, a.device());
-  const kernels::Walk walk = make_walk(shape, broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape));
-  a.device().kernels().binary(op, walk, a.data(), b.data(), y.mutable_data());
-  return y;
-}
-
 // An operand that was repeated gets the sum of the gradients of its repeats.
 Tensor binary(const char* name, Binary op, const Tensor& left, const Tensor& right, Partial of_a, Partial of_b) {
   const Tensor a = as_f32(left), b = as_f32(right);

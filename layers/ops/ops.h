@@ -1,5 +1,6 @@
 // The general ops: arithmetic with broadcasting, changes of shape, reductions and matrix products. All have gradients.
-// They compute in fp32; the 16-bit output of a fused layer on a GPU is widened first.
+// They compute in fp32; the 16-bit output of a fused layer on a GPU is widened first. Only reshape(), concatenate() and
+// the windows of pool.h leave it in 16 bits.
 #pragma once
 
 #include <vector>

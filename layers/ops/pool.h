@@ -1,4 +1,4 @@
-// Pooling of NHWC tensors.
+// Pooling of NHWC tensors. On a GPU the windows leave 16 bits as they are; the global pools give fp32.
 #pragma once
 
 #include "effnet/layers/ops/ops.h"

@@ -30,7 +30,7 @@ ReducedShapes reduced_shapes(const Tensor& x, const Axes& over) {
   return shapes;
 }
 
-// One kernel for each run of neighbouring axes that `kept` shrinks to 1.
+// One kernel for each run of neighbouring axes that `kept` shrinks to 1. The result is in fp32.
 Tensor reduce_to(Reduction op, Tensor x, const Shape& kept) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (kept[axis] == x.size(axis)) continue;
@@ -39,21 +39,21 @@ Tensor reduce_to(Reduction op, Tensor x, const Shape& kept) {
     int64_t length = 1;
     for (; axis < x.rank() && kept[axis] == 1; ++axis) length *= std::exchange(shape[axis], 1);
     Tensor y = Tensor::empty(shape, x.device());
-    x.device().kernels().reduce({op, outer, length, y.size() / outer, x.data(), y.mutable_data()});
+    x.device().kernels().reduce({op, outer, length, y.size() / outer, x.view(), y.mutable_data()});
     x = y;
   }
-  return x;
+  return as_f32(x.detach());
 }
 
 Tensor total(const char* name, const Tensor& input, const Axes& over, bool average) {
-  const Tensor x = as_f32(input);
+  const Tensor x = readable(input);
   const ReducedShapes shapes = reduced_shapes(x, over);
   Tensor y = reduce_to(Reduction::sum, x, shapes.kept).alias(shapes.result);
   const float share = average ? static_cast<float>(static_cast<double>(y.size()) / static_cast<double>(x.size())) : 1;
   // A share below 1 means that something was reduced, so y is not x.
   if (share != 1) y.device().kernels().affine(y.data(), y.mutable_data(), y.size(), share, 0);
-  return record(name, {.axes = shapes.axes}, y, {x}, [=, before = x.shape()](const Tensor& grad) {
-    return Gradients{broadcast_to((share != 1 ? grad * share : grad).alias(shapes.kept), before)};
+  return record(name, {.axes = shapes.axes}, y, {x}, [=, before = x.shape(), type = x.dtype()](const Tensor& grad) {
+    return Gradients{gather(share != 1 ? grad * share : grad, before, broadcast_strides(shapes.kept, before), type)};
   });
 }
 
@@ -63,12 +63,13 @@ Tensor sum(const Tensor& x, const Axes& over) { return total("sum", x, over, /*a
 Tensor mean(const Tensor& x, const Axes& over) { return total("mean", x, over, /*average=*/true); }
 
 Tensor max(const Tensor& input, const Axes& over) {
-  const Tensor x = as_f32(input);
+  const Tensor x = readable(input);
   const ReducedShapes shapes = reduced_shapes(x, over);
   const Tensor largest = reduce_to(Reduction::max, x, shapes.kept);
   return record("max", {.axes = shapes.axes}, largest.alias(shapes.result), {x}, [=](const Tensor& grad) {
-    const Tensor winners = equal(x, largest);
-    return Gradients{winners * (grad.alias(shapes.kept) / sum_to(winners, shapes.kept))};
+    const Tensor winners = binary_value("max", kernels::Binary::equal, x, largest, x.dtype());
+    const Tensor share = grad.alias(shapes.kept) / sum_to(winners, shapes.kept);
+    return Gradients{binary_value("max", kernels::Binary::multiply, winners, share, x.dtype())};
   });
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/ops/ops.h"
@@ -11,18 +12,16 @@
 namespace effnet {
 namespace {
 
-// A new tensor of this shape, read from x at these strides.
-Tensor gather(const Tensor& x, const Shape& shape, const Strides& strides, int64_t first = 0) {
-  Tensor y = Tensor::empty(shape, x.device());
-  x.device().kernels().rearrange(make_walk(shape, strides, dense_strides(shape)), x.data() + first, y.mutable_data());
-  return y;
-}
-
 // Writes `part` into `whole`, from position `begin` of an axis on.
 void paste(const Tensor& part, Tensor& whole, int axis, int64_t begin) {
   const Strides strides = dense_strides(whole.shape());
-  part.device().kernels().rearrange(make_walk(part.shape(), dense_strides(part.shape()), strides), part.data(),
-                                    whole.mutable_data() + begin * strides[axis]);
+  part.device().kernels().rearrange(make_walk(part.shape(), dense_strides(part.shape()), strides), part.view(),
+                                    kernels::from_element(whole.mutable_view(), begin * strides[axis]));
+}
+
+// Where the two 16-bit types meet, bf16 has the range of both.
+DType common_type(DType a, DType b) {
+  return a == b ? a : (a == DType::f32 || b == DType::f32 ? DType::f32 : DType::bf16);
 }
 
 }  // namespace
@@ -55,7 +54,7 @@ Tensor permute(const Tensor& input, const std::vector<int>& axes) {
     throw Error(fmt::format("permute: {} does not name each axis of {} once",
                             to_string(Shape(axes.begin(), axes.end())), to_string(x.shape())));
   }
-  return record("permute", gather(x, shape, strides), {x},
+  return record("permute", gather(x, shape, strides, DType::f32), {x},
                 [=](const Tensor& grad) { return Gradients{permute(grad, inverse)}; });
 }
 
@@ -68,7 +67,7 @@ Tensor slice(const Tensor& input, int axis, int64_t begin, int64_t end) {
   Shape shape = x.shape();
   shape[axis] = end - begin;
   const Strides strides = dense_strides(x.shape());
-  return record("slice", gather(x, shape, strides, begin * strides[axis]), {x},
+  return record("slice", gather(x, shape, strides, DType::f32, begin * strides[axis]), {x},
                 [=, whole = x.shape()](const Tensor& grad) {
                   Tensor x_grad = Tensor::zeros(whole, grad.device());
                   paste(grad, x_grad, axis, begin);
@@ -81,6 +80,7 @@ Tensor concatenate(const std::vector<Tensor>& parts, int axis) {
   axis = parts[0].axis_index(axis);
   Shape shape = parts[0].shape();
   std::vector<Tensor> inputs;
+  std::vector<DType> types;
   std::vector<int64_t> bounds{0};
   for (const Tensor& part : parts) {
     require_same_device("concatenate", parts[0], part);
@@ -89,15 +89,22 @@ Tensor concatenate(const std::vector<Tensor>& parts, int axis) {
       throw Error(fmt::format("concatenate: {} and {} differ in more than axis {}", to_string(parts[0].shape()),
                               to_string(part.shape()), axis));
     }
-    inputs.push_back(as_f32(part));
+    inputs.push_back(readable(part));
+    types.push_back(inputs.back().dtype());
     bounds.push_back(bounds.back() + part.size(axis));
   }
   shape[axis] = bounds.back();
-  Tensor y = Tensor::empty(shape, parts[0].device());
+  Tensor y =
+      Tensor::empty(shape, parts[0].device(), std::accumulate(types.begin(), types.end(), types[0], common_type));
   for (size_t i = 0; i < inputs.size(); ++i) paste(inputs[i], y, axis, bounds[i]);
   return record("concatenate", {.axes = {axis}}, y, inputs, [=](const Tensor& grad) {
     Gradients grads;
-    for (size_t i = 0; i + 1 < bounds.size(); ++i) grads.push_back(slice(grad, axis, bounds[i], bounds[i + 1]));
+    const Strides strides = dense_strides(shape);
+    Shape part = shape;
+    for (size_t i = 0; i < types.size(); ++i) {
+      part[axis] = bounds[i + 1] - bounds[i];
+      grads.push_back(gather(grad, part, strides, types[i], bounds[i] * strides[axis]));
+    }
     return grads;
   });
 }
@@ -107,7 +114,7 @@ Tensor broadcast_to(const Tensor& input, const Shape& shape) {
   if (broadcast_shape("broadcast_to", x.shape(), shape) != shape) {
     throw Error(fmt::format("broadcast_to: {} cannot become {}", to_string(x.shape()), to_string(shape)));
   }
-  return record("broadcast_to", gather(x, shape, broadcast_strides(x.shape(), shape)), {x},
+  return record("broadcast_to", gather(x, shape, broadcast_strides(x.shape(), shape), DType::f32), {x},
                 [before = x.shape()](const Tensor& grad) { return Gradients{sum_to(grad, before)}; });
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "effnet/kernels/platform/error.h"
+#include "effnet/layers/ops/ops.h"
 
 namespace effnet {
 
@@ -70,6 +71,24 @@ void require_same_device(const char* op, const Tensor& a, const Tensor& b) {
   if (a.device() == b.device()) return;
   throw Error(fmt::format("{}: one tensor is on {} and another on {}. Move one with to()", op, a.device().name(),
                           b.device().name()));
+}
+
+Tensor readable(const Tensor& x) { return !x.device().is_host() && is_floating(x.dtype()) ? x : as_f32(x); }
+
+Tensor gather(const Tensor& x, const Shape& shape, const Strides& strides, DType type, int64_t first) {
+  Tensor y = Tensor::empty(shape, x.device(), type);
+  x.device().kernels().rearrange(make_walk(shape, strides, dense_strides(shape)),
+                                 kernels::from_element(x.view(), first), y.mutable_view());
+  return y;
+}
+
+Tensor binary_value(const char* name, kernels::Binary op, const Tensor& a, const Tensor& b, DType type) {
+  require_same_device(name, a, b);
+  const Shape shape = broadcast_shape(name, a.shape(), b.shape());
+  Tensor y = Tensor::empty(shape, a.device(), type);
+  const kernels::Walk walk = make_walk(shape, broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape));
+  a.device().kernels().binary(op, walk, a.view(), b.view(), y.mutable_view());
+  return y;
 }
 
 }  // namespace effnet

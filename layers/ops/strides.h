@@ -24,4 +24,10 @@ kernels::Extent extent_of(const Tensor& x);
 int checked_int(int64_t size);
 void require_same_device(const char* op, const Tensor& a, const Tensor& b);
 
+// x, if the kernels of its device can read its type as a view (see kernels/plain.h), and otherwise x in fp32.
+Tensor readable(const Tensor& x);
+// These two record nothing, and take readable tensors. The first reads a new tensor from x, at these strides.
+Tensor gather(const Tensor& x, const Shape& shape, const Strides& strides, DType type, int64_t first = 0);
+Tensor binary_value(const char* name, kernels::Binary op, const Tensor& a, const Tensor& b, DType type = DType::f32);
+
 }  // namespace effnet

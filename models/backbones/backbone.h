@@ -9,8 +9,10 @@ namespace effnet {
 // forward() takes fp32 images, [batch][height][width][3], and gives the last feature maps in fp32.
 class Backbone : public Module {
  public:
+  // The same maps in the type that the layers store, which on a GPU may have 16 bits.
+  virtual Tensor stored_maps(const Tensor& images) { return (*this)(images); }
   // The mean of each feature map: [batch][channels()].
-  virtual Tensor pooled(const Tensor& images) { return global_average_pool((*this)(images)); }
+  virtual Tensor pooled(const Tensor& images) { return global_average_pool(stored_maps(images)); }
 
   // In the order in which they run, with all the parameters among them. The first is the stem.
   virtual std::vector<Module*> blocks() { return {this}; }

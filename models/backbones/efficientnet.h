@@ -45,7 +45,8 @@ class EfficientNet : public Backbone {
 
   explicit EfficientNet(const Options& options);
 
-  Tensor forward(const Tensor& images) override { return head_(through_blocks(images)); }
+  Tensor forward(const Tensor& images) override { return as_f32(stored_maps(images)); }
+  Tensor stored_maps(const Tensor& images) override { return head_(through_blocks(images)); }
   Tensor pooled(const Tensor& images) override { return head_->pooled(through_blocks(images)); }
   std::vector<Module*> blocks() override;
   int channels() const override { return channels_; }

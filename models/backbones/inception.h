@@ -10,7 +10,8 @@ namespace effnet {
 
 class Inception : public Backbone {
  public:
-  Tensor forward(const Tensor& images) override { return layers_(images); }
+  Tensor forward(const Tensor& images) override { return as_f32(stored_maps(images)); }
+  Tensor stored_maps(const Tensor& images) override { return layers_(images); }
   std::vector<Module*> blocks() override { return layers_->steps_with_parameters(); }
   int channels() const override { return channels_; }
   int map_size(int image_size) const override;

@@ -56,14 +56,13 @@ Tensor Mixed::forward(const Tensor& x) {
 }
 
 Residual::Residual(const Options& options)
-    : scale_(options.scale),
-      relu_(options.relu),
-      mixed_(add("", Mixed(options.mixed))),
-      restore_(add("conv2d", Conv2d({.in = mixed_->channels(), .out = options.mixed.in, .bias = true}))) {}
+    : mixed_(add("", Mixed(options.mixed))),
+      restore_(add("", ConvNorm({.in = mixed_->channels(),
+                                 .out = options.mixed.in,
+                                 .activation = options.relu ? Activation::relu : Activation::none,
+                                 .conv_name = "conv2d",
+                                 .fixed_scale = options.scale}))) {}
 
-Tensor Residual::forward(const Tensor& x) {
-  const Tensor y = x + scale_ * restore_(mixed_(x));
-  return relu_ ? relu(y) : y;
-}
+Tensor Residual::forward(const Tensor& x) { return restore_->forward(mixed_(x), {.inner = x}); }
 
 }  // namespace effnet::inception

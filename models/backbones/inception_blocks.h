@@ -67,10 +67,8 @@ class Residual : public Module {
   Tensor forward(const Tensor& x) override;
 
  private:
-  float scale_;
-  bool relu_;
   Child<Mixed> mixed_;
-  Child<Conv2d> restore_;
+  Child<ConvNorm> restore_;
 };
 
 }  // namespace effnet::inception

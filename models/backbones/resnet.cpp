@@ -83,6 +83,8 @@ std::vector<Module*> ResNet::blocks() {
   return all;
 }
 
-Tensor ResNet::forward(const Tensor& images) { return blocks_(max_pool(stem_(images), {.kernel = 3, .stride = 2})); }
+Tensor ResNet::stored_maps(const Tensor& images) {
+  return blocks_(max_pool(stem_(images), {.kernel = 3, .stride = 2}));
+}
 
 }  // namespace effnet

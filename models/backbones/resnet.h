@@ -24,7 +24,8 @@ class ResNet : public Backbone {
 
   explicit ResNet(const Options& options);
 
-  Tensor forward(const Tensor& images) override;
+  Tensor forward(const Tensor& images) override { return as_f32(stored_maps(images)); }
+  Tensor stored_maps(const Tensor& images) override;
   std::vector<Module*> blocks() override;
   int channels() const override { return channels_; }
   int map_size(int image_size) const override { return kernels::ceil_div(image_size, 32); }

@@ -116,10 +116,7 @@ class Functions {
 
 class CudnnRival final : public RivalLibrary {
  public:
-  explicit CudnnRival(Device card)
-      : card_(card), handle_(make_cudnn(EFFNET_DNN(cudnnCreate), EFFNET_DNN(cudnnDestroy))) {
-    check_cudnn(EFFNET_DNN(cudnnSetStream)(handle_.get(), stream_of(card)), "join the stream");
-  }
+  explicit CudnnRival(Device card) : card_(card), handle_(kernels::cuda::dnn::open_handle(stream_of(card))) {}
 
   std::string description() const override {
     const size_t version = EFFNET_DNN(cudnnGetVersion)(), major = CUDNN_MAJOR >= 9 ? 10000 : 1000;
@@ -156,11 +153,6 @@ class CudnnRival final : public RivalLibrary {
 };
 
 }  // namespace
-
-void check_cudnn(cudnnStatus_t status, const char* action) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  throw Error(fmt::format("cuDNN could not {}: {}", action, EFFNET_DNN(cudnnGetErrorString)(status)));
-}
 
 std::unique_ptr<RivalLibrary> open_cudnn(Device card) { return std::make_unique<CudnnRival>(card); }
 

@@ -1,4 +1,4 @@
-// What the rivals' code shares: calls into a library that is loaded at its first use, and ownership of its objects.
+// What the rivals' code shares: the stream that a library works in, and ownership of its objects.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,6 @@
 #include "effnet/kernels/cuda/libraries.h"
 #include "effnet/kernels/platform/error.h"
 #include "effnet/tensor/device.h"
-
-// The library's function of this name, looked up once.
-#define EFFNET_LOADED(library, function)                        \
-  [] {                                                          \
-    static const auto found = EFFNET_NVIDIA(library, function); \
-    return found;                                               \
-  }()
 
 namespace effnet::bench {
 

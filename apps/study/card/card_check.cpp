@@ -13,7 +13,6 @@
 #include "effnet/apps/study/train/training_step.h"
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/fused/fusion.h"
-#include "effnet/layers/mbconv.h"
 #include "effnet/layers/modules/batch_norm.h"
 #include "effnet/models/weights/description.h"
 
@@ -140,7 +139,6 @@ class Training {
   Values results() { return optimizer().gradients().values(); }
   void spoil_results() { optimizer().zero_grad(); }
   Optimizer& optimizer() { return step_->optimizer(); }
-  bool has_mbconv() const { return !network_->find_all<MBConv>().empty(); }
 
   Values mean_loss() {
     step_->settle(tally_);
@@ -188,8 +186,7 @@ class Check {
     Training run(job_, repeats_, specimen_, job_.batch, device_);
     step_plainly(run);
     const Values loss = run.mean_loss();
-    // Elsewhere activations are fp32, which cuDNN may multiply in TF32. That has as many digits as fp16.
-    const bool in_bf16 = !device_.is_host() && fused_kernels(device_) != nullptr && run.has_mbconv();
+    const bool in_bf16 = fused_kernels(device_) != nullptr && fused_kernels(device_)->activation_type() == DType::bf16;
     const double least = in_bf16 ? 0.04 : 0.01;
     const auto exact = trained_on_cpu(DType::f32), rough = trained_on_cpu(in_bf16 ? DType::bf16 : DType::f16);
     add(compare("the loss", loss, exact->mean_loss(), rough->mean_loss(), least));

@@ -69,7 +69,8 @@ class WinogradConvolution : public FoldedConvolution {
 }  // namespace
 
 // Winograd's weights are four times as large. The widest layers have so few pixels that one image would wait for them.
-std::unique_ptr<FoldedConvolution> Plain::pack_convolution(const Window& window, const FoldedWeight& weights) {
+std::unique_ptr<FoldedConvolution> Plain::pack_convolution(const Window& window, const FoldedWeight& weights,
+                                                           DType /*type*/) {
   const Window& w = window;
   constexpr int64_t kMostFilters = 320 * 320;
   if (winograd::accepts(w) && int64_t{w.channels} * w.out_channels <= kMostFilters) {

@@ -18,8 +18,8 @@ class Plain : public reference::Plain {
   void affine(const float* x, float* y, int64_t count, float scale, float shift) override;
   void unary(Unary op, const float* x, float* y, int64_t count) override;
   void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) override;
-  void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override;
-  void rearrange(const Walk& walk, const float* x, float* y) override;
+  void binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) override;
+  void rearrange(const Walk& walk, ConstView x, View y) override;
   void reduce(const Reduce& args) override;
   void augment(const Augment& args) override;
   void update(const Update& args) override;
@@ -39,11 +39,12 @@ class Plain : public reference::Plain {
   void norm_activate_backward(const NormActivateBackward& args) override;
 
   // folded_convolution.cpp
-  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights,
+                                                      DType type) override;
 
   // plain_pool.cpp
-  void pool(const Pool& pool, const float* x, float* y) override;
-  void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) override;
+  void pool(const Pool& pool, ConstView x, View y) override;
+  void pool_backward(const Pool& pool, ConstView x, ConstView y_grad, View x_grad) override;
 
  private:
   Workspace& workspace_;

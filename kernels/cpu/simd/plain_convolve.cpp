@@ -37,15 +37,15 @@ void convolve_to_input(const ConvolveBackward& args, Workspace& workspace) {
   Scratch shared(workspace);
   float* weights = shared.take(runs.count() * size);
   workspace.for_each(runs.count(), [&](int64_t r, Workspace& own) {
-    pack({args.weight + r * run, patch_size(w), 1}, w.out_channels, run, weights + r * size, own);
+    pack({args.weight.as<float>() + r * run, patch_size(w), 1}, w.out_channels, run, weights + r * size, own);
   });
 
   const Split strips = Split::into({0, pixels}, ceil_div(pixels, kRowsAtOnce), kTileRows);
   workspace.for_each(w.batch * groups.count(), [&](int64_t task, Workspace& own) {
     const int64_t sample = task % w.batch;
     const Range channels = groups[task / w.batch];
-    const Input y_grad = Input{args.y_grad, w.out_channels}.from(sample * pixels);
-    const Output image = Output{args.x_grad, w.channels}.from(sample * w.input().pixels, channels.begin);
+    const Input y_grad = Input{args.y_grad.as<float>(), w.out_channels}.from(sample * pixels);
+    const Output image = Output{args.x_grad.as<float>(), w.channels}.from(sample * w.input().pixels, channels.begin);
     for_each_place({0, w.input().pixels}, {0, channels.size()},
                    [=](int64_t pixel, int64_t c, auto lanes) { lanes.store(zero(), image[pixel] + c); });
     Scratch scratch(own);
@@ -67,14 +67,14 @@ void convolve_to_input(const ConvolveBackward& args, Workspace& workspace) {
 
 void convolve_to_weight(const ConvolveBackward& args, Workspace& workspace) {
   const Window& w = args.window;
-  const Input y_grad{args.y_grad, w.out_channels};
+  const Input y_grad{args.y_grad.as<float>(), w.out_channels};
   const auto gather = [&](const WeightGradient::Strip& strip, Lookahead& /*ahead*/) {
-    gather_patches(w, args.x, strip.rows, strip.columns, strip.tile);
+    gather_patches(w, args.x.as<float>(), strip.rows, strip.columns, strip.tile);
   };
   multiply({.plan = GradientPlan(w.output().rows(), w.out_channels, patch_size(w)),
             .narrow = y_grad,
             .wide_prologue = gather,
-            .streams = {is_pointwise(w) ? Input{args.x, w.channels} : Input{}},
+            .streams = {is_pointwise(w) ? Input{args.x.as<float>(), w.channels} : Input{}},
             .grad = args.weight_grad},
            workspace);
 }
@@ -106,12 +106,14 @@ void Plain::matmul(const Matmul& args) {
 void Plain::convolve(const Convolve& args) {
   const Window& w = args.window;
   if (args.arithmetic == Arithmetic::fast && winograd::pays(w)) return winograd::convolve(args, workspace_);
-  const auto gather = [&](Range rows, Output tile) { gather_patches(w, args.x, rows, {0, patch_size(w)}, tile); };
+  const auto gather = [&](Range rows, Output tile) {
+    gather_patches(w, args.x.as<float>(), rows, {0, patch_size(w)}, tile);
+  };
   Scratch scratch(workspace_);
   TallProduct product{.chunks = row_chunks(w.output().rows()),
-                      .a = {args.x, w.channels, 1},
-                      .b = pack_weight(args.weight, patch_size(w), w.out_channels, scratch, workspace_),
-                      .c = {args.y, w.out_channels}};
+                      .a = {args.x.as<float>(), w.channels, 1},
+                      .b = pack_weight(args.weight.as<float>(), patch_size(w), w.out_channels, scratch, workspace_),
+                      .c = {args.y.as<float>(), w.out_channels}};
   if (!is_pointwise(w)) product.prologue = gather;
   multiply(product, workspace_);
 }
@@ -123,40 +125,41 @@ void Plain::convolve_backward(const ConvolveBackward& args) {
     fill(args.weight_grad, w.out_channels * patch_size(w), 0);
     convolve_to_weight(args, workspace_);
   }
-  if (args.x_grad == nullptr) return;
+  if (!args.x_grad) return;
   if (!is_pointwise(w)) return convolve_to_input(args, workspace_);
   Scratch scratch(workspace_);
   multiply({.chunks = row_chunks(w.output().rows()),
-            .a = {args.y_grad, w.out_channels, 1},
-            .b = pack({args.weight, w.channels, 1}, w.out_channels, w.channels, scratch, workspace_),
-            .c = {args.x_grad, w.channels}},
+            .a = {args.y_grad.as<float>(), w.out_channels, 1},
+            .b = pack({args.weight.as<float>(), w.channels, 1}, w.out_channels, w.channels, scratch, workspace_),
+            .c = {args.x_grad.as<float>(), w.channels}},
            workspace_);
 }
 
 void Plain::depthwise(const Convolve& args) {
   const Window& w = args.window;
   if (!has_fast_depthwise(w)) return reference::Plain::depthwise(args);
-  const Input x{args.x, w.channels};
-  const Output y{args.y, w.channels};
+  const Input x{args.x.as<float>(), w.channels};
+  const Output y{args.y.as<float>(), w.channels};
   const auto read = [&](const RingLine& line) { read_line(x, line); };
   const auto write = [&](const Stencil& stencil) { write_line(stencil, y); };
   const DepthwiseTasks tasks = DepthwiseTasks::of(w, w.out_height);
   Scratch scratch(workspace_);
-  const Slide slide{w, pack_filter(w, args.weight, scratch), read, write};
+  const Slide slide{w, pack_filter(w, args.weight.as<float>(), scratch), read, write};
   workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) { slide_forward(slide, tasks[index], own); });
 }
 
 void Plain::depthwise_backward(const ConvolveBackward& args) {
   const Window& w = args.window;
   if (!has_fast_depthwise(w)) return reference::Plain::depthwise_backward(args);
-  const Input x{args.weight_grad != nullptr ? args.x : nullptr, w.channels}, y_grad{args.y_grad, w.channels};
-  const Output x_grad{args.x_grad, w.channels};
+  const Input x{args.weight_grad != nullptr ? args.x.as<float>() : nullptr, w.channels},
+      y_grad{args.y_grad.as<float>(), w.channels};
+  const Output x_grad{args.x_grad.as<float>(), w.channels};
   const auto read = [&](const RingLine& line) { read_line(y_grad, line); };
   const auto write = [&](const Stencil& stencil) { write_line_backward(stencil, x, x_grad); };
   const DepthwiseTasks tasks = DepthwiseTasks::of(w, w.height);
   Scratch scratch(workspace_);
   const Sums sums(tasks.chunks.count(), w.taps(), w.channels, scratch);
-  const Slide slide{w, pack_filter(w, args.weight, scratch), read, write};
+  const Slide slide{w, pack_filter(w, args.weight.as<float>(), scratch), read, write};
   workspace_.for_each(tasks.count(), [&](int64_t index, Workspace& own) {
     slide_backward(slide, x ? &sums : nullptr, tasks[index], own);
   });

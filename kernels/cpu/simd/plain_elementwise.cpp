@@ -57,11 +57,11 @@ void for_each_run(const Walk& walk, Workspace& workspace, Callback<void(int64_t,
 }
 
 template <Binary kOp>
-void combine_all(const Walk& walk, const float* all_a, const float* all_b, float* all_y, Workspace& workspace) {
+void combine_all(const Walk& walk, ConstView all_a, ConstView all_b, View all_y, Workspace& workspace) {
   const int64_t a_step = walk.first_stride[walk.rank - 1], b_step = walk.second_stride[walk.rank - 1];
   for_each_run(walk, workspace, [&](int64_t index, Walk::Offsets at, int64_t length) {
-    const float *a = all_a + at.first, *b = all_b + at.second;
-    float* y = all_y + index;
+    const float *a = all_a.as<float>() + at.first, *b = all_b.as<float>() + at.second;
+    float* y = all_y.as<float>() + index;
     if ((a_step | b_step) != 1) {
       for (int64_t i = 0; i < length; ++i) y[i] = evaluate(kOp, a[i * a_step], b[i * b_step]);
       return;
@@ -100,7 +100,7 @@ void reduce_all(const Reduce& args, Workspace& workspace) {
     for (int64_t piece = some.begin; piece < some.end; ++piece) {
       const int64_t result = piece / groups.count();
       const Range rows = chunks[result % chunks.count()];
-      const Input x = Input{args.x, args.inner}.from(result / chunks.count() * args.length + rows.begin);
+      const Input x = Input{args.x.as<float>(), args.inner}.from(result / chunks.count() * args.length + rows.begin);
       if (args.inner > 1) {
         reduce_rows<kOp>(x, rows.size(), groups[piece % groups.count()], y + result * args.inner);
         continue;
@@ -112,7 +112,7 @@ void reduce_all(const Reduce& args, Workspace& workspace) {
       y[result] = static_cast<float>(total);
     }
   });
-  if (chunks.count() > 1) reduce_all<kOp>({args.op, args.outer, chunks.count(), args.inner, y, args.y}, workspace);
+  if (chunks.count() > 1) reduce_all<kOp>({args.op, args.outer, chunks.count(), args.inner, {y}, args.y}, workspace);
 }
 
 // The compiler turns the scalar rule into vector code.
@@ -204,7 +204,7 @@ void Plain::unary_backward(Unary op, const float* x, const float* y_grad, float*
   });
 }
 
-void Plain::binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) {
+void Plain::binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) {
   switch (op) {
     case Binary::add: return combine_all<Binary::add>(walk, a, b, y, workspace_);
     case Binary::subtract: return combine_all<Binary::subtract>(walk, a, b, y, workspace_);
@@ -215,13 +215,15 @@ void Plain::binary(Binary op, const Walk& walk, const float* a, const float* b, 
   }
 }
 
-void Plain::rearrange(const Walk& walk, const float* x, float* y) {
+void Plain::rearrange(const Walk& walk, ConstView x, View y) {
   const int64_t x_step = walk.first_stride[walk.rank - 1], y_step = walk.second_stride[walk.rank - 1];
   for_each_run(walk, workspace_, [&](int64_t /*index*/, Walk::Offsets at, int64_t length) {
+    const float* const from = x.as<float>() + at.first;
+    float* const to = y.as<float>() + at.second;
     if (x_step == 1 && y_step == 1) {
-      std::copy_n(x + at.first, length, y + at.second);
+      std::copy_n(from, length, to);
     } else {
-      for (int64_t i = 0; i < length; ++i) y[at.second + i * y_step] = x[at.first + i * x_step];
+      for (int64_t i = 0; i < length; ++i) to[i * y_step] = from[i * x_step];
     }
   });
 }

@@ -81,7 +81,7 @@ void norm_backward(const NormActivateBackward& args, Workspace& workspace) {
 }  // namespace
 
 void Plain::norm_activate(const NormActivate& args) {
-  settle_norm(args.extent, args.norm, rows_of(args.x, args.extent.channels), workspace_);
+  if (!args.is_settled) settle_norm(args.extent, args.norm, rows_of(args.x, args.extent.channels), workspace_);
   apply_norm(args, workspace_);
 }
 

@@ -36,12 +36,12 @@ HWY_INLINE Largest largest_of(const PoolPatch& patch, int64_t width, Values x) {
 
 }  // namespace
 
-void Plain::pool(const Pool& pool, const float* x, float* y) {
+void Plain::pool(const Pool& pool, ConstView x, View y) {
   const Window& w = pool.window;
   workspace_.for_each(int64_t{w.batch} * w.out_height, [&](int64_t line, Workspace& /*own*/) {
     for (int j = 0; j < w.out_width; ++j) {
-      const PoolPatch patch(w, x, line / w.out_height, line % w.out_height, j, 0);
-      float* out = y + (line * w.out_width + j) * w.channels;
+      const PoolPatch patch(w, x.as<float>(), line / w.out_height, line % w.out_height, j, 0);
+      float* out = y.as<float>() + (line * w.out_width + j) * w.channels;
       for_each_vector({0, w.channels}, [&](int64_t c, auto lanes) {
         const Column values{Input{patch.plane + c, w.channels}, lanes};
         if (pool.kind == PoolKind::max) return lanes.store(largest_of(patch, w.width, values).value, out + c);
@@ -53,20 +53,20 @@ void Plain::pool(const Pool& pool, const float* x, float* y) {
   });
 }
 
-void Plain::pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) {
+void Plain::pool_backward(const Pool& pool, ConstView x, ConstView y_grad, View x_grad) {
   const Window& w = pool.window;
   const Split groups = Split::into({0, w.channels}, ceil_div<int64_t>(kTasks, w.batch), 64);
   workspace_.for_each(w.batch * groups.count(), [&](int64_t task, Workspace& /*own*/) {
     const int64_t sample = task / groups.count(), pixels = w.output().pixels;
     const Range channels = groups[task % groups.count()];
-    const Output image = Output{x_grad, w.channels}.from(sample * w.input().pixels);
+    const Output image = Output{x_grad.as<float>(), w.channels}.from(sample * w.input().pixels);
     for (int64_t pixel = 0; pixel < w.input().pixels; ++pixel) {
       std::fill_n(image[pixel] + channels.begin, channels.size(), 0.F);
     }
     for (int at = 0; at < pixels; ++at) {
-      const PoolPatch patch(w, x, sample, at / w.out_width, at % w.out_width, 0);
+      const PoolPatch patch(w, x.as<float>(), sample, at / w.out_width, at % w.out_width, 0);
       for_each_vector(channels, [&](int64_t c, auto lanes) {
-        const Vector grad = lanes.load(y_grad + (sample * pixels + at) * w.channels + c);
+        const Vector grad = lanes.load(y_grad.as<float>() + (sample * pixels + at) * w.channels + c);
         const Column sums{image.from(0, c), lanes};
         if (pool.kind != PoolKind::max) {
           const Vector share = grad / splat(patch.divisor(pool));

@@ -238,7 +238,8 @@ void to_input(const ConvolveBackward& args, Workspace& workspace) {
   const Window& w = args.window;
   constexpr int kTaps = kFilter * kFilter;
   Scratch scratch(workspace);
-  const Packed filters = pack({args.weight, w.channels, 1}, w.out_channels * kTaps, w.channels, scratch, workspace);
+  const Packed filters =
+      pack({args.weight.as<float>(), w.channels, 1}, w.out_channels * kTaps, w.channels, scratch, workspace);
   const Weights turned = transform_filters(filters, {.first = kTaps - 1, .input_step = kTaps, .tap_step = -1},
                                            scratch.take(Weights::size(w.out_channels, w.channels)), workspace);
   const Window back{w.batch,
@@ -253,7 +254,7 @@ void to_input(const ConvolveBackward& args, Workspace& workspace) {
                     w.height,
                     w.width,
                     w.channels};
-  convolve(Convolution{back, args.y_grad, turned, args.x_grad}, workspace);
+  convolve(Convolution{back, args.y_grad.as<float>(), turned, args.x_grad.as<float>()}, workspace);
 }
 
 // The share of some tiles. They are added in blocks, in order, and a task takes one of the 36 places.
@@ -268,8 +269,8 @@ void weight_grad_of(const ConvolveBackward& args, Range chunk, float* weight_gra
     const Places inputs = Places::take(block, tiles.size(), w.channels, /*packed=*/true);
     workspace.for_each_range(tiles.size(), kTilesPerTask, [&](Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        transform_tile<kA>(w, tiles.begin + row, args.y_grad, grads, row);
-        transform_tile<kBTransposed>(w, tiles.begin + row, args.x, inputs, row);
+        transform_tile<kA>(w, tiles.begin + row, args.y_grad.as<float>(), grads, row);
+        transform_tile<kBTransposed>(w, tiles.begin + row, args.x.as<float>(), inputs, row);
       }
     });
     workspace.for_each(kPlaces, [&](int64_t place, Workspace& /*own*/) {
@@ -351,12 +352,14 @@ void convolve(const Convolve& args, Workspace& workspace) {
   const Window& w = args.window;
   Scratch scratch(workspace);
   float* memory = scratch.take(Weights::size(w.channels, w.out_channels));
-  convolve(Convolution{w, args.x, transform_weights(w, args.weight, memory, workspace), args.y}, workspace);
+  convolve(Convolution{w, args.x.as<float>(), transform_weights(w, args.weight.as<float>(), memory, workspace),
+                       args.y.as<float>()},
+           workspace);
 }
 
 void convolve_backward(const ConvolveBackward& args, Workspace& workspace) {
   if (args.weight_grad != nullptr) to_weight(args, workspace);
-  if (args.x_grad != nullptr) to_input(args, workspace);
+  if (args.x_grad) to_input(args, workspace);
 }
 
 }  // namespace effnet::kernels::cpu::HWY_NAMESPACE::winograd

@@ -14,7 +14,7 @@
 
 #include <algorithm>
 
-#include "effnet/kernels/cuda/plain/each.cuh"
+#include "effnet/kernels/cuda/plain/views.cuh"
 #include "effnet/kernels/plain.h"
 
 namespace effnet::kernels::cuda::plain {
@@ -24,6 +24,23 @@ struct Rows {
   int64_t first, end;
   int step;
 };
+
+// Calls use(row, fetch(row)) for each, with the loads of several rows in flight at once.
+template <class Fetch, class Use>
+EFFNET_DEVICE void for_each_row(Rows rows, const Fetch& fetch, const Use& use) {
+  constexpr int kAtOnce = 4;
+#pragma unroll 1
+  for (int64_t first = rows.first; first < rows.end; first += kAtOnce * rows.step) {
+    decltype(fetch(first)) fetched[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i)
+      fetched[i] = fetch(first + i * rows.step < rows.end ? first + i * rows.step : first);
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i * rows.step < rows.end) use(first + i * rows.step, fetched[i]);
+    }
+  }
+}
 
 template <int kCount>
 struct Sums {
@@ -94,7 +111,7 @@ struct JoinChunks {
 
   EFFNET_DEVICE Total partial(int64_t column, Rows rows) const {
     Total total;
-#pragma unroll 4
+#pragma unroll(sizeof(Total) <= 64 ? 4 : 1)  // four larger ones would not fit in the registers
     for (int64_t row = rows.first; row < rows.end; row += rows.step) total += parts[row * columns + column];
     return total;
   }

@@ -3,8 +3,10 @@
 //   y[n,i,j,c] = sum over (u,v) of x[n, i*s+u-top, j*s+v-left, c] * w[u,v,c]
 //
 // A thread owns a few channels of one pixel. Neighbouring pixels read the same inputs, and the caches serve those.
+// The windows that EfficientNets have go to the faster kernels of strips.h.
 #include "effnet/kernels/cuda/plain/columns.cuh"
 #include "effnet/kernels/cuda/plain/plain.h"
+#include "effnet/kernels/cuda/plain/strips.h"
 #include "effnet/kernels/cuda/plain/taps.cuh"
 
 namespace effnet::kernels::cuda {
@@ -25,14 +27,14 @@ __global__ void __launch_bounds__(kThreads) filter_channels(Convolve args) {
   const Place out(index, w.out_height, w.out_width, w.channels);
   if (out.sample >= w.batch) return;
   Packet<float, kWidth> sum{};
-  const float* weight = args.weight + out.channel;
+  const float* weight = args.weight.as<float>() + out.channel;
   for (int u = 0; u < w.kernel_height; ++u) {
     for (int v = 0; v < w.kernel_width; ++v, weight += w.channels) {
       const int64_t pixel = input_pixel(w, out, u, v);
-      if (pixel >= 0) add_products(sum, args.x + pixel * w.channels + out.channel, weight);
+      if (pixel >= 0) add_products(sum, args.x.as<float>() + pixel * w.channels + out.channel, weight);
     }
   }
-  store(args.y + index, sum);
+  store(args.y.as<float>() + index, sum);
 }
 
 template <int kWidth>
@@ -42,10 +44,11 @@ __global__ void __launch_bounds__(kThreads) filter_channels_backward(ConvolveBac
   const Place in(index, w.height, w.width, w.channels);
   if (in.sample >= w.batch) return;
   Packet<float, kWidth> sum{};
-  for_each_reader(w, in, [&](int64_t pixel, int tap) {
-    add_products(sum, args.y_grad + pixel * w.channels + in.channel, args.weight + tap * w.channels + in.channel);
+  for_each_reader(w, in, [&](const Reader& reader) {
+    add_products(sum, args.y_grad.as<float>() + reader.pixel * w.channels + in.channel,
+                 args.weight.as<float>() + reader.tap * w.channels + in.channel);
   });
-  store(args.x_grad + index, sum);
+  store(args.x_grad.as<float>() + index, sum);
 }
 
 // weight_grad[u,v,c] = sum over (n,i,j) of y_grad[n,i,j,c] * x[n, i*s+u-top, j*s+v-left, c]
@@ -65,8 +68,9 @@ struct FilterGradientJob {
     for (int64_t line = lines.first; line < lines.end; line += lines.step) {
       const int row = static_cast<int>(line % w.out_height) * w.stride + taps.row - w.pad_top;
       if (row < 0 || row >= w.height) continue;
-      const float* x = args.x + (line / w.out_height * w.height + row) * w.width * w.channels + taps.channel;
-      const float* y_grad = args.y_grad + line * w.out_width * w.channels + taps.channel;
+      const float* x =
+          args.x.as<float>() + (line / w.out_height * w.height + row) * w.width * w.channels + taps.channel;
+      const float* y_grad = args.y_grad.as<float>() + line * w.out_width * w.channels + taps.channel;
       float sums[kTaps] = {};
       for (int j = 0; j < w.out_width; ++j) {
         const float grad = y_grad[int64_t{j} * w.channels];
@@ -99,17 +103,17 @@ struct FilterGradientJob {
 void CudaPlainKernels::depthwise(const Convolve& args) {
   using namespace plain;
   const Window& w = args.window;
-  const int width = w.channels % 4 == 0 ? 4 : 1;
-  launch_each(gpu_, width == 4 ? filter_channels<4> : filter_channels<1>, w.output().rows() * w.channels / width, args);
+  if (suits_strips(w)) return depthwise_in_strips(gpu_, args);
+  launch_by_channels(gpu_, w.channels, filter_channels<4>, filter_channels<1>, w.output().rows() * w.channels, args);
 }
 
 void CudaPlainKernels::depthwise_backward(const ConvolveBackward& args) {
   using namespace plain;
   const Window& w = args.window;
-  if (args.x_grad != nullptr) {
-    const int width = w.channels % 4 == 0 ? 4 : 1;
-    launch_each(gpu_, width == 4 ? filter_channels_backward<4> : filter_channels_backward<1>, w.input().size() / width,
-                args);
+  if (suits_strips(w)) return depthwise_backward_in_strips(gpu_, args);
+  if (args.x_grad) {
+    launch_by_channels(gpu_, w.channels, filter_channels_backward<4>, filter_channels_backward<1>, w.input().size(),
+                       args);
   }
   if (args.weight_grad != nullptr) {
     const int groups = ceil_div(w.kernel_width, FilterGradientJob::kTaps);

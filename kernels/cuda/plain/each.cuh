@@ -74,10 +74,4 @@ struct Place {
   }
 };
 
-// For an input that may be left out.
-template <int kWidth>
-EFFNET_DEVICE Packet<float, kWidth> load_or_zero(ConstView view, int64_t index) {
-  return view ? load<kWidth>(view.as<float>() + index) : Packet<float, kWidth>{};
-}
-
 }  // namespace effnet::kernels::cuda::plain

@@ -1,7 +1,7 @@
 // Kernels whose outputs each depend on one element of every input. Memory sets their speed, so a thread moves four
 // neighbours at a time.
-#include "effnet/kernels/cuda/plain/each.cuh"
 #include "effnet/kernels/cuda/plain/plain.h"
+#include "effnet/kernels/cuda/plain/views.cuh"
 #include "effnet/kernels/platform/error.h"
 
 namespace effnet::kernels::cuda {
@@ -66,44 +66,45 @@ void with_floating_type(View y, const Action& action) {
 }
 
 // Whether every run of four indices of the walk is, in this array, one aligned packet or one broadcast element.
-bool moves_in_fours(const Walk& walk, const int64_t* stride, const float* array) {
+bool moves_in_fours(const Walk& walk, const int64_t* stride, ConstView array) {
   const int last = walk.rank - 1;
   if (walk.size[last] % 4 != 0) return false;
   if (stride[last] == 0) return true;
-  bool aligned = stride[last] == 1 && reinterpret_cast<uintptr_t>(array) % sizeof(float4) == 0;
+  bool aligned = stride[last] == 1 && reinterpret_cast<uintptr_t>(array.data) % (4 * size_of(array.dtype)) == 0;
   for (int axis = 0; axis < last; ++axis) aligned &= stride[axis] % 4 == 0;
   return aligned;
 }
 
 template <int kWidth>
-EFFNET_DEVICE Packet<float, kWidth> load_or_broadcast(const float* from, int64_t stride) {
-  if (stride != 0) return load<kWidth>(from);
-  Packet<float, kWidth> packet;
+EFFNET_DEVICE Floats<kWidth> load_or_broadcast(ConstView from, int64_t index, int64_t stride) {
+  if (stride != 0) return load<kWidth>(from, index);
+  const float value = load<1>(from, index)[0];
+  Floats<kWidth> packet;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) packet[i] = *from;
+  for (int i = 0; i < kWidth; ++i) packet[i] = value;
   return packet;
 }
 
 template <int kWidth>
-__global__ void __launch_bounds__(kThreads) combine_elements(Binary op, const __grid_constant__ Walk walk,
-                                                             int64_t count, const float* a, const float* b, float* y) {
+__global__ void __launch_bounds__(kThreads)
+    combine_elements(Binary op, const __grid_constant__ Walk walk, int64_t count, ConstView a, ConstView b, View y) {
   const int64_t index = kWidth * begin_each();
   if (index >= count) return;
   const Walk::Offsets at = walk.offsets(index);
-  Packet<float, kWidth> result = load_or_broadcast<kWidth>(a + at.first, walk.first_stride[walk.rank - 1]);
-  const Packet<float, kWidth> other = load_or_broadcast<kWidth>(b + at.second, walk.second_stride[walk.rank - 1]);
+  Floats<kWidth> result = load_or_broadcast<kWidth>(a, at.first, walk.first_stride[walk.rank - 1]);
+  const Floats<kWidth> other = load_or_broadcast<kWidth>(b, at.second, walk.second_stride[walk.rank - 1]);
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) result[i] = evaluate(op, result[i], other[i]);
-  store(y + index, result);
+  store(y, index, result);
 }
 
 template <int kWidth>
 __global__ void __launch_bounds__(kThreads)
-    move_elements(const __grid_constant__ Walk walk, int64_t count, const float* x, float* y) {
+    move_elements(const __grid_constant__ Walk walk, int64_t count, ConstView x, View y) {
   const int64_t index = kWidth * begin_each();
   if (index >= count) return;
   const Walk::Offsets at = walk.offsets(index);
-  store(y + at.second, load_or_broadcast<kWidth>(x + at.first, walk.first_stride[walk.rank - 1]));
+  store(y, at.second, load_or_broadcast<kWidth>(x, at.first, walk.first_stride[walk.rank - 1]));
 }
 
 __global__ void __launch_bounds__(kThreads) copy_words(const uint32_t* from, uint32_t* to, int64_t count) {
@@ -160,7 +161,7 @@ void CudaPlainKernels::unary_backward(Unary op, const float* x, const float* y_g
   plain::map(gpu_, plain::ChainRule{op}, count, x_grad, x, y_grad);
 }
 
-void CudaPlainKernels::binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) {
+void CudaPlainKernels::binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) {
   using namespace plain;
   const bool fours = moves_in_fours(walk, walk.first_stride, a) && moves_in_fours(walk, walk.second_stride, b);
   const int64_t count = walk.count();
@@ -168,7 +169,7 @@ void CudaPlainKernels::binary(Binary op, const Walk& walk, const float* a, const
               y);
 }
 
-void CudaPlainKernels::rearrange(const Walk& walk, const float* x, float* y) {
+void CudaPlainKernels::rearrange(const Walk& walk, ConstView x, View y) {
   using namespace plain;
   const bool fours = moves_in_fours(walk, walk.first_stride, x) && moves_in_fours(walk, walk.second_stride, y);
   const int64_t count = walk.count();

@@ -1,7 +1,7 @@
 // A full convolution for inference: the plain one with folded weights, then one pass for the bias, skips and
 // activation.
-#include "effnet/kernels/cuda/plain/each.cuh"
 #include "effnet/kernels/cuda/plain/plain.h"
+#include "effnet/kernels/cuda/plain/views.cuh"
 
 namespace effnet::kernels::cuda {
 namespace plain {
@@ -11,44 +11,47 @@ template <int kWidth>
 __global__ void __launch_bounds__(kThreads) finish_convolution(FoldedConvolution::Call call, const float* all_biases) {
   const int64_t index = kWidth * begin_each();
   if (index >= call.window.output().size()) return;
-  const auto bias = load<kWidth>(all_biases + index % call.window.out_channels);
-  const auto inner = load_or_zero<kWidth>(call.inner_skip, index), outer = load_or_zero<kWidth>(call.outer_skip, index);
-  auto values = load<kWidth>(call.y.as<float>() + index);
+  const auto raw = fetch<kWidth>({call.y.data, call.y.dtype}, index), inner = fetch<kWidth>(call.inner_skip, index),
+             outer = fetch<kWidth>(call.outer_skip, index);
+  const Floats<kWidth> bias = load<kWidth>(all_biases + index % call.window.out_channels);
+  const Floats<kWidth> product = raw.values(), skip = inner.values();
+  Floats<kWidth> y = outer.values();
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) values[i] = evaluate(call.activation, values[i] + bias[i] + inner[i]) + outer[i];
-  store(call.y.as<float>() + index, values);
+  for (int i = 0; i < kWidth; ++i) y[i] += evaluate(call.activation, product[i] + bias[i] + skip[i]);
+  store(call.y, index, y);
 }
 
 class KeptConvolution final : public FoldedConvolution {
  public:
-  KeptConvolution(Gpu& gpu, CudaPlainKernels& kernels, const FoldedWeight& weights)
-      : shelf_(gpu), kernels_(kernels), weight_(keep(weights.weight)), bias_(keep(weights.bias)) {}
+  KeptConvolution(Gpu& gpu, CudaPlainKernels& kernels, const FoldedWeight& weights, DType type)
+      : shelf_(gpu), kernels_(kernels), weight_(keep(weights.weight, type)), bias_(keep(weights.bias, DType::f32)) {}
 
   void run(const Call& call) override {
-    kernels_.convolve({call.window, call.x.as<float>(), weight_, call.y.as<float>(), Arithmetic::fast});
-    const int width = call.window.out_channels % 4 == 0 ? 4 : 1;
-    launch_each(shelf_.gpu(), width == 4 ? finish_convolution<4> : finish_convolution<1>,
-                call.window.output().size() / width, call, bias_);
+    const Window& w = call.window;
+    kernels_.convolve({w, call.x, weight_, call.y, Arithmetic::fast});
+    launch_by_channels(shelf_.gpu(), w.out_channels, finish_convolution<4>, finish_convolution<1>, w.output().size(),
+                       call, bias_.as<float>());
   }
 
  private:
-  const float* keep(std::span<const float> values) {
-    auto* const kept = shelf_.take<float>(values.size());
-    kernels_.copy(kept, values.data(), values.size_bytes());
+  // Unlike convert(), rearrange() takes any alignment.
+  ConstView keep(std::span<const float> values, DType type) {
+    const View kept{shelf_.take<char>(values.size() * size_of(type)), type};
+    kernels_.rearrange({1, {std::ssize(values)}, {1}, {1}}, {values.data()}, kept);
     return kept;
   }
 
   Shelf shelf_;
   CudaPlainKernels& kernels_;
-  const float *weight_, *bias_;
+  ConstView weight_, bias_;
 };
 
 }  // namespace
 }  // namespace plain
 
 std::unique_ptr<FoldedConvolution> CudaPlainKernels::pack_convolution(const Window& /*window*/,
-                                                                      const FoldedWeight& weights) {
-  return std::make_unique<plain::KeptConvolution>(gpu_, *this, weights);
+                                                                      const FoldedWeight& weights, DType type) {
+  return std::make_unique<plain::KeptConvolution>(gpu_, *this, weights, type);
 }
 
 }  // namespace effnet::kernels::cuda

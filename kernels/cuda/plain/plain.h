@@ -19,12 +19,14 @@ class CudaPlainKernels final : public PlainKernels {
   void affine(const float* x, float* y, int64_t count, float scale, float shift) override;
   void unary(Unary op, const float* x, float* y, int64_t count) override;
   void unary_backward(Unary op, const float* x, const float* y_grad, float* x_grad, int64_t count) override;
-  void binary(Binary op, const Walk& walk, const float* a, const float* b, float* y) override;
-  void rearrange(const Walk& walk, const float* x, float* y) override;
+  void binary(Binary op, const Walk& walk, ConstView a, ConstView b, View y) override;
+  void rearrange(const Walk& walk, ConstView x, View y) override;
 
   // reduce.cu
   void reduce(const Reduce& args) override;
   void matmul(const Matmul& args) override;
+
+  // norm.cu
   void batch_norm(Extent extent, const Norm& norm, const float* x, float* y) override;
   void batch_norm_backward(Extent extent, const Norm& norm, const float* x, const float* y_grad,
                            float* x_grad) override;
@@ -32,13 +34,16 @@ class CudaPlainKernels final : public PlainKernels {
   void norm_activate_backward(const NormActivateBackward& args) override;
 
   // folded_convolution.cu
-  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights) override;
+  std::unique_ptr<FoldedConvolution> pack_convolution(const Window& window, const FoldedWeight& weights,
+                                                      DType type) override;
 
-  // window.cu
+  // convolution.cu
   void convolve(const Convolve& args) override;
   void convolve_backward(const ConvolveBackward& args) override;
-  void pool(const Pool& pool, const float* x, float* y) override;
-  void pool_backward(const Pool& pool, const float* x, const float* y_grad, float* x_grad) override;
+
+  // pool.cu
+  void pool(const Pool& pool, ConstView x, View y) override;
+  void pool_backward(const Pool& pool, ConstView x, ConstView y_grad, View x_grad) override;
 
   // depthwise.cu
   void depthwise(const Convolve& args) override;
@@ -52,6 +57,8 @@ class CudaPlainKernels final : public PlainKernels {
   void update(const Update& args) override;
 
  private:
+  bool weight_gradient_by_cudnn(const ConvolveBackward& args);
+
   Gpu& gpu_;
   Blas blas_;
   Cudnn cudnn_;

@@ -12,7 +12,13 @@ EFFNET_DEVICE int64_t input_pixel(const Window& w, const Place& out, int u, int 
   return inside ? (out.sample * w.height + row) * w.width + column : -1;
 }
 
-// Calls visit(output pixel, tap) for each window that holds the input pixel. Gathering a gradient this way, no two
+// An output pixel, and the tap with which it sees some input pixel.
+struct Reader {
+  int64_t pixel;  // its number within the batch
+  int row, column, tap;
+};
+
+// Calls visit(reader) for each window that holds the input pixel. Gathering a gradient this way, no two
 // threads write one place.
 template <class Visit>
 EFFNET_DEVICE void for_each_reader(const Window& w, const Place& in, const Visit& visit) {
@@ -20,7 +26,7 @@ EFFNET_DEVICE void for_each_reader(const Window& w, const Place& in, const Visit
   const int last_i = min(row / w.stride, w.out_height - 1), last_j = min(column / w.stride, w.out_width - 1);
   for (int i = last_i, u = row - i * w.stride; i >= 0 && u < w.kernel_height; --i, u += w.stride) {
     for (int j = last_j, v = column - j * w.stride; j >= 0 && v < w.kernel_width; --j, v += w.stride) {
-      visit((in.sample * w.out_height + i) * w.out_width + j, u * w.kernel_width + v);
+      visit(Reader{(in.sample * w.out_height + i) * w.out_width + j, i, j, u * w.kernel_width + v});
     }
   }
 }

@@ -103,8 +103,8 @@ void CudaPlainKernels::loss(const Loss& args) {
   const int warps = std::min(args.rows, gpu_.forced_variant < 0 ? kMaxWarps : 3);
   float* const warp_losses = gpu_.scratch.reset().take<float>(warps);
   plain::launch_each(gpu_, plain::loss_rows, int64_t{warps} * kWarpLanes, args, warps, warp_losses);
-  plain::sum_columns(gpu_,
-                     {.op = Reduction::sum, .outer = 1, .length = warps, .inner = 1, .x = warp_losses, .y = args.loss});
+  plain::sum_columns(
+      gpu_, {.op = Reduction::sum, .outer = 1, .length = warps, .inner = 1, .x = {warp_losses}, .y = args.loss});
 }
 
 void CudaPlainKernels::dropout_mask(Draw draw, float rate, float* mask, int64_t count) {

@@ -10,6 +10,9 @@ void add(KernelCases& cases, const std::string& name, Run run) {
   cases.push_back({"plain " + name, [=](Trial& trial) { run(trial, trial.backend().plain()); }});
 }
 
+// fp32, and the types that the back end trains and infers in.
+constexpr std::array kRoles{Role::plain, Role::training, Role::inference};
+
 int number(auto enumerator) { return static_cast<int>(enumerator); }
 
 void add_elementwise(KernelCases& cases, int count) {
@@ -66,11 +69,14 @@ void add_walks(KernelCases& cases) {
         [walk = broadcast.second](Trial& trial, PlainKernels& plain) {
           std::vector<float> a = trial.normal(reach(walk, walk.first_stride)),
                              b = trial.uniform(reach(walk, walk.second_stride), 0.5F, 2);
-          a[0] = b[0];
-          const float *first = trial.input(a), *second = trial.input(b);
-          for (const Binary op :
-               {Binary::add, Binary::subtract, Binary::multiply, Binary::divide, Binary::max, Binary::equal}) {
-            plain.binary(op, walk, first, second, trial.output(fmt::format("op {}", number(op)), walk.count()));
+          a[0] = b[0] = 1.5F;
+          for (const Role role : {Role::plain, Role::training}) {
+            trial.expect_precision(role);
+            const ConstView first = trial.input(role, a), second = trial.input(Role::plain, b);
+            for (const Binary op :
+                 {Binary::add, Binary::subtract, Binary::multiply, Binary::divide, Binary::max, Binary::equal}) {
+              plain.binary(op, walk, first, second, trial.output(fmt::format("op {}", number(op)), role, walk.count()));
+            }
           }
         });
   }
@@ -81,16 +87,29 @@ void add_walks(KernelCases& cases) {
   for (const auto& move : moves) {
     add(cases, fmt::format("rearrange, {}", move.first), [walk = move.second](Trial& trial, PlainKernels& plain) {
       const float* x = trial.input(trial.normal(reach(walk, walk.first_stride) + 1));
-      plain.rearrange(walk, x + 1, trial.updated("y", trial.normal(reach(walk, walk.second_stride) + 3)) + 3);
+      plain.rearrange(walk, {x + 1}, {trial.updated("y", trial.normal(reach(walk, walk.second_stride) + 3)) + 3});
     });
   }
+  add(cases, "rearrange, from each type to each", [](Trial& trial, PlainKernels& plain) {
+    trial.expect_precision(Role::training);
+    for (const Role from : kRoles) {
+      for (const Role to : kRoles) {
+        const ConstView x = trial.input(from, trial.normal(30 * 24));
+        for (const int first : {4, 3}) {
+          plain.rearrange({2, {30, 8}, {24, 1}, {8, 1}}, from_element(x, first), trial.output("y", to, 30 * 8));
+        }
+      }
+    }
+  });
   for (const Extent& shape : {Extent{1, 70001, 1}, {37, 100, 1}, {3, 49, 130}, {1, 3000, 24}, {5, 1, 7}, {300, 3, 2}}) {
     add(cases, fmt::format("reduce {}x{}x{}", shape.samples, shape.pixels, shape.channels),
         [=](Trial& trial, PlainKernels& plain) {
-          const float* x = trial.input(trial.normal(shape.size(), 1, -4));
-          for (const Reduction op : {Reduction::sum, Reduction::max}) {
-            plain.reduce({op, shape.samples, shape.pixels, shape.channels, x,
-                          trial.output("y", shape.samples * shape.channels)});
+          for (const Role role : kRoles) {
+            const ConstView x = trial.input(role, trial.normal(shape.size(), 1, -4));
+            for (const Reduction op : {Reduction::sum, Reduction::max}) {
+              plain.reduce({op, shape.samples, shape.pixels, shape.channels, x,
+                            trial.output("y", shape.samples * shape.channels)});
+            }
           }
         });
   }
@@ -118,12 +137,12 @@ void add_products(KernelCases& cases) {
       const auto forward = depthwise ? &PlainKernels::depthwise : &PlainKernels::convolve;
       const auto backward = depthwise ? &PlainKernels::depthwise_backward : &PlainKernels::convolve_backward;
       const int64_t weights = w.taps() * w.channels * (depthwise ? 1 : w.out_channels), inputs = w.input().size();
-      const float *x = trial.input(trial.normal(inputs)), *weight = trial.input(trial.normal(weights));
-      const float* y_grad = trial.input(trial.normal(w.output().size()));
-      (plain.*forward)({w, x, weight, trial.output("y", w.output().size())});
-      (plain.*backward)({w, x, weight, y_grad, trial.output("dx", inputs), trial.output("dw", weights)});
-      (plain.*backward)({w, x, weight, y_grad, nullptr, trial.output("dw alone", weights)});
-      (plain.*backward)({w, x, weight, y_grad, trial.output("dx alone", inputs), nullptr});
+      const ConstView x{trial.input(trial.normal(inputs))}, weight{trial.input(trial.normal(weights))};
+      const ConstView y_grad{trial.input(trial.normal(w.output().size()))};
+      (plain.*forward)({w, x, weight, {trial.output("y", w.output().size())}});
+      (plain.*backward)({w, x, weight, y_grad, {trial.output("dx", inputs)}, trial.output("dw", weights)});
+      (plain.*backward)({w, x, weight, y_grad, {}, trial.output("dw alone", weights)});
+      (plain.*backward)({w, x, weight, y_grad, {trial.output("dx alone", inputs)}, nullptr});
     });
   };
   for (const Window& w : {window_of({2, 21, 18, 3, 3, 2, true, 32}), window_of({3, 9, 7, 24, 1, 1, false, 144}),
@@ -132,9 +151,12 @@ void add_products(KernelCases& cases) {
                           Window{1, 10, 9, 8, 3, 3, 2, 0, 0, 4, 4, 8}}) {
     add_convolution(w, false);
   }
-  for (const Window& w : {window_of({2, 14, 14, 32}), window_of({2, 15, 12, 24, 3, 2, true}),
-                          window_of({3, 7, 9, 40, 5}), window_of({1, 14, 14, 72, 5, 2}), window_of({2, 9, 8, 5, 7, 3}),
-                          window_of({2, 1, 2, 3, 3, 1}), Window{1, 10, 9, 8, 2, 3, 2, 0, 0, 5, 4, 8}}) {
+  for (const Window& w :
+       {window_of({2, 14, 14, 32}), window_of({2, 15, 12, 24, 3, 2, true}), window_of({3, 7, 9, 40, 5}),
+        window_of({1, 14, 14, 72, 5, 2}), window_of({2, 9, 8, 5, 7, 3}), window_of({2, 1, 2, 3, 3, 1}),
+        Window{1, 10, 9, 8, 2, 3, 2, 0, 0, 5, 4, 8}, window_of({2, 9, 33, 8, 3, 2}),
+        window_of({2, 6, 32, 12, 5, 2, true}), window_of({3, 1, 2, 4, 5}), window_of({2, 4, 23, 4, 5}),
+        Window{2, 8, 18, 8, 3, 3, 2, 0, 0, 3, 8, 8}}) {
     add_convolution(w, true);
   }
 
@@ -143,10 +165,13 @@ void add_products(KernelCases& cases) {
     add(cases, "pool " + describe(w), [=](Trial& trial, PlainKernels& plain) {
       std::vector<float> values = trial.normal(w.input().size());
       for (float& value : values) value = std::max(value, 0.F);  // ties, as after a ReLU
-      const float *x = trial.input(values), *y_grad = trial.input(trial.normal(w.output().size()));
-      for (const PoolKind kind : {PoolKind::max, PoolKind::average, PoolKind::average_with_padding}) {
-        plain.pool({kind, w}, x, trial.output("y", w.output().size()));
-        plain.pool_backward({kind, w}, x, y_grad, trial.output("dx", w.input().size()));
+      for (const Role role : kRoles) {
+        trial.expect_precision(role);
+        const ConstView x = trial.input(role, values), y_grad = trial.input(role, trial.normal(w.output().size()));
+        for (const PoolKind kind : {PoolKind::max, PoolKind::average, PoolKind::average_with_padding}) {
+          plain.pool({kind, w}, x, trial.output("y", role, w.output().size()));
+          plain.pool_backward({kind, w}, x, y_grad, trial.output("dx", role, w.input().size()));
+        }
       }
     });
   }

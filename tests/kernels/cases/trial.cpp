@@ -37,8 +37,8 @@ Trial::~Trial() {
 DType Trial::type_of(Backend& backend, Role role) {
   switch (role) {
     case Role::plain: return DType::f32;
-    case Role::training: return backend.fused()->activation_type();
-    case Role::stem: return backend.fused()->stem_type();
+    case Role::training: return backend.fused() != nullptr ? backend.fused()->activation_type() : DType::f32;
+    case Role::stem: return backend.fused() != nullptr ? backend.fused()->stem_type() : DType::f32;
     case Role::inference: return backend.folded() != nullptr ? backend.folded()->activation_type() : DType::f32;
   }
   return DType::f32;

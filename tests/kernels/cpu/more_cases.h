@@ -10,9 +10,13 @@ inline KernelCase large_convolution_case(const Window& w) {
             const int64_t weights = w.taps() * w.channels * w.out_channels, inputs = w.input().size();
             const float *x = trial.input(trial.normal(inputs)), *weight = trial.input(trial.normal(weights));
             PlainKernels& plain = trial.backend().plain();
-            plain.convolve({w, x, weight, trial.output("y", w.output().size())});
-            plain.convolve_backward({w, x, weight, trial.input(trial.normal(w.output().size())),
-                                     trial.output("dx", inputs), trial.output("dw", weights)});
+            plain.convolve({w, {x}, {weight}, {trial.output("y", w.output().size())}});
+            plain.convolve_backward({w,
+                                     {x},
+                                     {weight},
+                                     {trial.input(trial.normal(w.output().size()))},
+                                     {trial.output("dx", inputs)},
+                                     trial.output("dw", weights)});
           }};
 }
 

@@ -32,7 +32,7 @@ TEST_CASE("a graph records without running, and keeps its scratch memory when th
   Tensor total = Tensor::zeros({1}, *card);
   card->synchronize();
   const auto sum = [&](int64_t count) {
-    backend->plain().reduce({Reduction::sum, 1, count, 1, ones.data(), total.mutable_data()});
+    backend->plain().reduce({Reduction::sum, 1, count, 1, ones.view(), total.mutable_data()});
   };
   const auto result = [&] { return backend->synchronize(), total.item(); };
 

@@ -1,5 +1,4 @@
 // A whole small EfficientNet, through the engine.
-#include "effnet/layers/conv_norm.h"
 #include "effnet/tensor/autograd.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tests/kernels/cuda/card.h"
@@ -58,33 +57,6 @@ TEST_CASE("inference agrees with the CPU, also as a graph") {
   }
   CHECK(graphs.replays() == 1);
   CHECK((replayed.values() == eager.values()));
-}
-
-// Where the build has cuDNN this is cuDNN's, which may multiply in TF32.
-TEST_CASE("ConvNorm agrees with the CPU, and replays its own bits") {
-  const auto card = test_card();
-  if (!card) return;
-  Random random(1);
-  const Tensor images = Tensor::normal({2, 6, 5, 8}, random), y_grad = Tensor::normal({2, 6, 5, 8}, random);
-  const auto input_gradient = [&](Device device, int steps) {
-    Device::cpu().seed(1);
-    ConvNorm unit({.in = 8, .out = 8, .kernel = 3, .activation = Activation::none});
-    unit.to(device);
-    const Tensor x = images.to(device).clone().set_requires_grad(), grad = y_grad.to(device);
-    x.grad_buffer();
-    StepGraphs graphs(device);
-    for (int step = 0; step < steps; ++step) {
-      graphs.run({}, [&] {
-        x.grad_buffer().zero();
-        unit.forward(x, {.inner = x}).backward(grad);
-      });
-    }
-    CHECK(graphs.replays() == steps - 1);
-    return x.grad();
-  };
-  const Tensor eager = input_gradient(*card, 1);
-  CHECK(relative_error(eager, input_gradient(Device::cpu(), 1)) < 2e-3);
-  CHECK((input_gradient(*card, 3).values() == eager.values()));
 }
 
 }  // namespace

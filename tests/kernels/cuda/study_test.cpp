@@ -111,16 +111,18 @@ TEST_CASE("a batch that overflows fp16 is predicted in fp32") {
   const auto card = test_card(Needs::sm80);
   if (!card) return;
   Monitor quiet;
-  const Model model = model_for(card_recipe(), {"a", "b"}, quiet);
-  Random random(1);
-  Tensor last = model.network->head().parameters()[0];
-  last.copy_from(Tensor::normal(last.shape(), random));
-  const Tensor images = Tensor::normal({2, 32, 32, 3}, random, 1e6);
-  const Tensor expected = InferenceStep(*model.network, Device::cpu()).logits(images);
+  for (const Recipe& recipe : {card_recipe(), parse_recipe("model = 'small_cnn'\nsize = 32", "")}) {
+    const Model model = model_for(recipe, {"a", "b"}, quiet);
+    Random random(1);
+    Tensor last = model.network->head().parameters()[0];
+    last.copy_from(Tensor::normal(last.shape(), random));
+    const Tensor images = Tensor::normal({2, 32, 32, 3}, random, 1e6);
+    const Tensor expected = InferenceStep(*model.network, Device::cpu()).logits(images);
 
-  model.network->to(*card);
-  InferenceStep inference(*model.network, *card);
-  for (int run = 0; run < 3; ++run) CHECK(relative_error(inference.logits(images), expected) < 1e-3);
-  const NoGrad no_grad;
-  CHECK(!std::isfinite(sum((*model.network)(images.to(*card))).item()));
+    model.network->to(*card);
+    InferenceStep inference(*model.network, *card);
+    for (int run = 0; run < 3; ++run) CHECK(relative_error(inference.logits(images), expected) < 1e-3);
+    const NoGrad no_grad;
+    CHECK(!std::isfinite(sum((*model.network)(images.to(*card))).item()));
+  }
 }

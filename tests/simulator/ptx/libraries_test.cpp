@@ -1,7 +1,6 @@
 // The code that calls cuDNN and NCCL, against their stand-ins.
-#include "effnet/apps/study/card/card_check.h"
-#include "effnet/apps/study/recipe/settings.h"
 #include "effnet/kernels/exchange.h"
+#include "effnet/layers/modules/convolution.h"
 #include "effnet/tensor/graph.h"
 #include "effnet/tensor/tensor.h"
 #include "effnet/tests/simulator/simulator.h"
@@ -11,16 +10,28 @@ namespace effnet::testing {
 namespace {
 
 #ifdef EFFNET_CUDNN
-TEST_CASE("ResNet and Inception train and infer through cuDNN") {
-  const Device card = Device::cuda(simulator::add_card(simulator::kA100));
-  for (const auto& [backbone, size] : {std::pair("resnet18", 40), std::pair("inception_v3", 75)}) {
-    const Architecture network{.backbone = backbone, .size = size, .classes = 2};
-    const bool trains = size == 40;
-    card.set_mode({.graphs = trains, .overlaps = false});
-    const size_t before = simulator::counts().cudnn_calls;
-    CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, network, size, 1)).problem() == "");
-    if (trains) CHECK(check_card(card, CardJob::training(network, size, 2, step_settings({}))).problem() == "");
-    CHECK(simulator::counts().cudnn_calls > before + 10);
+TEST_CASE("cuDNN does each pass of a full convolution on every card, and cuBLAS those that it refuses") {
+  for (const simulator::CardModel& model : {simulator::kT4, simulator::kA100, simulator::kH100}) {
+    const Device card = Device::cuda(simulator::add_card(model));
+    const kernels::FusedKernels* fused = card.backend().fused();
+    for (const DType type : {DType::f32, fused != nullptr ? fused->activation_type() : DType::f32}) {
+      const auto calls = [&](int kernel, Padding padding) {
+        const Tensor x = Tensor::zeros({1, 6, 6, 8}, card, type).set_requires_grad();
+        const Tensor weight = Tensor::zeros({8, kernel, kernel, 8}, card).set_requires_grad();
+        const simulator::Counts before = simulator::counts();
+        const Tensor y = conv2d(x, weight, kernel == 1 ? 1 : 2, padding, kernels::Arithmetic::fast);
+        y.backward(y.detach());
+        card.synchronize();
+        const simulator::Counts made = simulator::counts() - before;
+        return std::vector{made.cudnn_calls, made.cublas_calls};
+      };
+      const std::vector<size_t> by_cudnn{3, 0}, by_cublas{0, 3};
+      INFO(std::string(model.name), " in ", to_string(type));
+      CHECK(calls(1, Padding::none) == by_cublas);
+      calls(3, Padding::none);  // starting cuDNN counts as a call
+      CHECK(calls(3, Padding::symmetric) == by_cudnn);
+      CHECK(calls(3, Padding::same) == (model.capability >= 80 ? by_cudnn : by_cublas));
+    }
   }
 }
 #endif

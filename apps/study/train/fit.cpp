@@ -79,6 +79,7 @@ class Fitting {
   FitState run() {
     replicas_.trust_cards(device_, card_jobs(), monitor_);
     start_head();
+    if (!device_.is_host()) reserve_memory();
     if (state_.extension > 0) best_.take();
     if (!checkpoint_.empty() && replicas_.any(std::filesystem::exists(checkpoint_))) resume();
     while (state_.epoch() < last_epoch() && !stops_early()) {
@@ -108,6 +109,17 @@ class Fitting {
     return state_.extension > 0 ? options_.extend_to.at(state_.extension - 1) : options_.epochs;
   }
   int size_now() const { return size_in_epoch(options_, model_.preprocessing.size, state_.epoch()); }
+
+  // For what the end of an epoch keeps. Taken only then, it would lie in the step's graph, which would be captured
+  // again.
+  void reserve_memory() {
+    best_.reserve();
+    if (options_.average > 0) latest_.reserve();
+    const int size = model_.preprocessing.size;
+    const int64_t rows =
+        std::min<int64_t>(inference_.batch_rows(size), std::ssize(replicas_.share_of(data_.validation)));
+    if (rows > 0) inference_.input({rows, size, size, 3});
+  }
 
   // A weight of w for a finding multiplies the odds that the network gives it by w. That is taken back in the end.
   void balance() {

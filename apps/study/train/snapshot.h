@@ -12,6 +12,8 @@ class Snapshot {
  public:
   explicit Snapshot(const Module& network) : originals_(network.tensors()) {}
 
+  // Takes the memory for the copy now, and not at the first take().
+  void reserve();
   void take();
   // Puts back what was taken last.
   void restore();
@@ -21,6 +23,7 @@ class Snapshot {
  private:
   std::vector<Parameter> originals_;
   std::vector<Tensor> copies_;
+  bool is_taken_ = false;
 };
 
 }  // namespace effnet

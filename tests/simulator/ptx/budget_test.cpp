@@ -111,7 +111,7 @@ TEST_CASE("once its graphs are made, an epoch waits for the card only at its end
   study.train(recipe, card.device, monitor, {});
 
   REQUIRE(monitor.at_epoch_ends.size() == 4);
-  CHECK((monitor.at_epoch_ends[3] - start).captures <= 2);  // again after the first epoch has taken memory for good
+  CHECK((monitor.at_epoch_ends[3] - start).captures == 1);
   const simulator::Counts epoch = monitor.at_epoch_ends[3] - monitor.at_epoch_ends[2];
   CHECK(epoch.host_waits == 3);  // for the losses, the optimizer's status and the validation logits
   CHECK(epoch.allocations == 0);

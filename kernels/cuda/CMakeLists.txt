@@ -60,8 +60,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
 effnet_library(cuda ${sources})
 target_sources(effnet_cuda PRIVATE $<TARGET_OBJECTS:effnet_cuda_kernels> $<TARGET_OBJECTS:effnet_cuda_plain_kernels>)
-# In an object of its own, which a program on a simulated card can then do without.
-set_source_files_properties(libraries.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# In objects of their own. A simulated card does without the first, and the host shim needs the second alone.
+set_source_files_properties(libraries.cpp cudnn_graph.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(effnet_cuda PRIVATE EFFNET_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 # The static runtime looks for the driver only when it is first called, so programs start without one.
 target_link_libraries(effnet_cuda PUBLIC effnet_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -18,6 +18,8 @@ target_link_libraries(effnet_python PRIVATE effnet::effnet fmt::fmt)
 target_compile_definitions(effnet_python PRIVATE EFFNET_VERSION="${PROJECT_VERSION}")
 set_target_properties(effnet_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON
                       INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/bin)
+# With RUNPATH in place of RPATH it would load the system's C++ library even in conda, whose PyTorch needs a newer one.
+target_link_options(effnet_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
 
 file(GLOB scripts CONFIGURE_DEPENDS effnet/*.py effnet/py.typed)
 foreach(script ${scripts})

@@ -24,7 +24,7 @@ class Group : public Module {
   using Member = std::tuple<std::string, Tensor, bool>;  // and whether it is a parameter
 
   Group(const NamedLayers& children, const std::vector<Member>& members) {
-    for (auto [name, tensor, is_parameter] : members) {
+    for (const auto& [name, tensor, is_parameter] : members) {
       const bool is_frozen = !tensor.requires_grad();
       if (!is_parameter) {
         add_buffer(name, tensor);
@@ -138,7 +138,7 @@ Options block_options(int in, int out, int expansion, int kernel, int stride, co
           .kernel = kernel,
           .stride = checked_side("stride", stride),
           .padding = padding_named(padding),
-          .epsilon = epsilon,
+          .epsilon = checked_epsilon(epsilon),
           .drop_rate = drop_rate,
           .activation = activation_named(activation)};
 }
@@ -163,7 +163,8 @@ void bind_makers(nb::module_& core) {
         DepthwiseConv2d::Options{checked_channels(channels), window.kernel, stride, window.padding});
   });
   add("batch_norm_layer", [](int channels, float epsilon, float momentum) {
-    return make_layer<BatchNorm>(BatchNorm::Options{checked_channels(channels), epsilon, momentum});
+    if (!(momentum >= 0 && momentum <= 1)) throw UsageError("a batch norm's momentum must be from 0 to 1");
+    return make_layer<BatchNorm>(BatchNorm::Options{checked_channels(channels), checked_epsilon(epsilon), momentum});
   });
   add("dropout_layer", [](float rate) { return make_layer<Dropout>(rate); });
   add("stochastic_depth_layer", [](float rate) { return make_layer<StochasticDepth>(rate); });

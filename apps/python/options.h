@@ -24,6 +24,11 @@ inline int within(const char* name, int value, int most) {
 inline int checked_side(const char* name, int value) { return within(name, value, 1024); }
 inline int checked_channels(int value) { return within("a number of channels", value, 1 << 20); }
 
+inline float checked_epsilon(float value) {
+  if (value > 0 && value <= 1) return value;
+  throw UsageError(fmt::format("epsilon must be above 0 and at most 1, not {}", value));
+}
+
 inline KernelSize kernel_of(const KernelArgument& kernel) {
   const int* side = std::get_if<int>(&kernel);
   const std::pair<int, int> sides = side != nullptr ? std::pair(*side, *side) : std::get<1>(kernel);

@@ -126,8 +126,9 @@ def source_of(image: Any) -> Source:
 def sources_of(images: Images, relay: _core.Relay) -> tuple[Iterator[Source], int | None, bool]:
     """The images one by one, their number if that is known, and whether this is one image and no collection."""
     if is_path(images):
-        paths = _core.list_inputs(relay, [path_text(images)], _core.GivenKeys("", {}))
-        return iter(paths), len(paths), paths == [path_text(images)]
+        named = [path_text(images)]
+        paths = _core.list_inputs(relay, named, _core.GivenKeys("", {}))
+        return iter(paths), len(paths), paths == named
     if isinstance(images, _core.Tensor) and images.ndim == 4 and images.dtype == "float32":
         raise TypeError("this takes pictures. What preprocess() gives is for `network`")
     if is_array(images):

@@ -29,6 +29,14 @@ class UnfamiliarImages(UserWarning):
     """Some images are unlike those that the model was trained on."""
 
 
+def _joined(parts: list[Tensor], columns_if_none: int) -> NDArray[float32]:
+    if len(parts) == 1:
+        return parts[0].numpy()
+    import numpy as np
+
+    return np.concatenate([part.numpy() for part in parts] or [np.empty((0, columns_if_none), np.float32)])
+
+
 class Model:
     """A model that is ready to answer, from load() or new_model(). Any number of threads may use it.
 
@@ -81,9 +89,9 @@ class Model:
             sources, count, is_single = sources_of(images, console.relay)
             parts, done = [], 0
             while some := list(itertools.islice(sources, self._images_at_once)):
-                if count is not None:
+                if count is not None and count > self._images_at_once:
                     console.relay.progress(title, done, count)
-                console.show()
+                    console.show()
                 parts.append(work(console.relay, some, done))
                 done += len(some)
         return parts, is_single
@@ -93,10 +101,8 @@ class Model:
 
         It warns of images that are unlike the training images. answers() says which they are.
         """
-        import numpy as np
-
         parts, is_single = self._in_parts(images, "predicting", self._open.probabilities)
-        table = np.concatenate([part[0].numpy() for part in parts] or [np.empty((0, len(self.classes)), np.float32)])
+        table = _joined([part[0] for part in parts], len(self.classes))
         if unfamiliar := sum(part[1] for part in parts):
             message = f"Unfamiliar, that is unlike the training images: {unfamiliar} of {len(table)}."
             warnings.warn(f"{message} Do not rely on those answers.", UnfamiliarImages, stacklevel=2)
@@ -109,12 +115,8 @@ class Model:
 
     def features(self, images: Images) -> NDArray[float32]:
         """The means of the last feature maps: [channels] for one image, and [images, channels] for several."""
-        import numpy as np
-
         parts, is_single = self._in_parts(images, "features", self._open.features)
-        if not parts:
-            raise UsageError("there are no images")
-        table = np.concatenate([part.numpy() for part in parts])
+        table = _joined(parts, 0)
         return table.reshape(-1) if is_single else table
 
     def preprocess(self, images: Images) -> Tensor:

@@ -22,7 +22,7 @@ def path_text(path: PathName | None) -> str:
 
 
 def is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
+    return isinstance(value, str) or hasattr(value, "__fspath__")
 
 
 def is_several(value: object) -> bool:

@@ -56,9 +56,13 @@ def test_forked_workers_predict_and_read_dicom(script, run):
         def predict(file):
             return model.predict(file)
 
+        def load_and_predict(file):
+            return effnet.load(sys.argv[1]).predict(file)
+
         alone = [predict(file) for file in files]
         with multiprocessing.get_context("fork").Pool(3) as pool:
             np.testing.assert_array_equal(pool.map(predict, files, chunksize=1), alone)
+            np.testing.assert_array_equal(pool.apply(load_and_predict, [files[3]]), alone[3])
         np.testing.assert_array_equal(predict(files[0]), alone[0])
         """,
         run,

@@ -29,8 +29,8 @@ endforeach()
 
 # The types for editors come from the module itself, and those of the settings from the recipe's keys.
 set(stubs ${package}/_core.pyi ${package}/_keys.pyi)
-add_custom_command(OUTPUT ${stubs} DEPENDS effnet_python write_stubs.py ${scripts}
-                   COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package})
+add_custom_command(OUTPUT ${stubs} DEPENDS effnet_python stubs/write_stubs.py ${scripts}
+                   COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/stubs/write_stubs.py ${package})
 add_custom_target(effnet_python_stubs ALL DEPENDS ${stubs})
 
 install(TARGETS effnet_python DESTINATION effnet COMPONENT python EXCLUDE_FROM_ALL)

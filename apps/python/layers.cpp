@@ -93,6 +93,7 @@ void bind_layer(nb::module_& core) {
                return parameters.empty() ? Device::cpu() : parameters[0].device();
              };
              const Tensor x = tensor_of(input, nb::isinstance<Tensor>(input) ? Device::cpu() : in_engine(device));
+             if (x.rank() == 0) throw Error("a layer takes a batch, and not a single number");
              return in_engine([&] { return self.module->forward(x); });
            })
       .def("announce", [](L self, const Tensor& output) { Watch::announce(*self.module, {}, output); })

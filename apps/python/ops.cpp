@@ -58,25 +58,21 @@ void bind_elementwise(nb::module_& core) {
 }
 
 void bind_windows(nb::module_& core) {
-  core.def(
-      "conv2d",
-      [](const TensorLike& images, const TensorLike& weight, int stride, const std::string& padding) {
-        return of_two(images, weight, [&](const Tensor& x, const Tensor& w) {
-          return conv2d(x, w, checked_side("stride", stride), padding_named(padding));
-        });
-      },
-      "x"_a, "weight"_a, "stride"_a = 1, "padding"_a = "symmetric",
+  const auto add_convolution = [&](const char* name, auto convolve, const char* help) {
+    const auto call = [convolve](const TensorLike& x, const TensorLike& weight, int stride,
+                                 const std::string& padding) {
+      return of_two(x, weight, [&](const Tensor& images, const Tensor& filters) {
+        return convolve(images, filters, checked_side("stride", stride), padding_named(padding));
+      });
+    };
+    core.def(name, call, "x"_a, "weight"_a, "stride"_a = 1, "padding"_a = "symmetric", help);
+  };
+  add_convolution(
+      "conv2d", [](const auto&... arguments) { return conv2d(arguments...); },
       "A convolution with a weight of [out, height, width, in].\n\n"
       "The padding is \"symmetric\" (kernel // 2 on every side), \"same\" (as in TensorFlow) or \"none\".");
-  core.def(
-      "depthwise_conv2d",
-      [](const TensorLike& images, const TensorLike& weight, int stride, const std::string& padding) {
-        return of_two(images, weight, [&](const Tensor& x, const Tensor& w) {
-          return depthwise_conv2d(x, w, checked_side("stride", stride), padding_named(padding));
-        });
-      },
-      "x"_a, "weight"_a, "stride"_a = 1, "padding"_a = "symmetric",
-      "A convolution in which every channel has its own filter. The weight is [height, width, channels].");
+  add_convolution("depthwise_conv2d", depthwise_conv2d,
+                  "A convolution in which every channel has its own filter. The weight is [height, width, channels].");
   for (const bool is_max : {true, false}) {
     core.def(
         is_max ? "max_pool" : "average_pool",

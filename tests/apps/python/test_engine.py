@@ -65,6 +65,16 @@ def test_values_and_gradients(name):
     np.testing.assert_allclose(x.grad.numpy().ravel(), slopes, rtol=1e-4, atol=1e-4)
 
 
+def test_convolution_and_pooling():
+    images, weight = normal(2, 6, 6, 3), normal(4, 2, 2, 3)
+    windows = images.reshape(2, 3, 2, 3, 2, 3)
+    np.testing.assert_allclose(
+        effnet.conv2d(images, weight, 2, "none"), np.einsum("niujvc,ouvc->nijo", windows, weight), atol=1e-5
+    )
+    np.testing.assert_array_equal(effnet.max_pool(images, 2), windows.max(axis=(2, 4)))
+    np.testing.assert_allclose(effnet.average_pool(images, (2, 2)), windows.mean(axis=(2, 4)), atol=1e-6)
+
+
 def test_types_and_conversions():
     assert [effnet.tensor(each).dtype for each in ([1], [1.0], [True], np.uint8(1))] == [
         "int32",
@@ -249,6 +259,8 @@ def test_a_layer_can_be_subclassed_and_its_errors_pass():
         nn.Sequential(lambda x: layer(x, fail=True)).activations(OTHER)
     with pytest.raises(effnet.Error, match="no forward"):
         nn.Module()(OTHER)
+    with pytest.raises(effnet.Error, match="takes a batch"):
+        nn.StochasticDepth(0.5)(1.0)
 
 
 def test_cycles_are_collected():

@@ -24,7 +24,7 @@ void for_each_item(int64_t count, const std::function<void(int64_t)>& work, cons
       throw;
     }
   };
-  count > 1 ? run_as_team(take_items) : take_items(0);
+  count > 1 ? run_as_team(team_size(), take_items) : take_items(0);
 }
 
 }  // namespace effnet

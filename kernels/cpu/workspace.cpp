@@ -84,7 +84,7 @@ void Workspace::for_each(int64_t count, Callback<void(int64_t, Workspace&)> task
       }
     }
   };
-  team > 1 ? run_as_team(work) : work(0);
+  team > 1 ? run_as_team(team, work) : work(0);
 }
 
 void Workspace::for_each_whole(int64_t count, Callback<void(int64_t, Workspace&)> task) {

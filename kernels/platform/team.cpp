@@ -42,8 +42,7 @@ struct Arena {
 
 int team_size() { return is_member ? 1 : thread_count(); }
 
-void run_as_team(Callback<void(int member)> work) {
-  const int size = team_size();
+void run_as_team(int size, Callback<void(int member)> work) {
   const auto play = [&](int member) {
     const Membership membership;
     work(member);

@@ -12,7 +12,8 @@ namespace effnet {
 // thread_count(), or 1 for a thread that is already a member of a team.
 int team_size();
 
-// Calls work(member) once for each member below team_size(). An exception reaches the caller, once all have returned.
-void run_as_team(Callback<void(int member)> work);
+// Calls work(member) once for each member below `size`, which team_size() gave. An exception reaches the caller, once
+// all have returned.
+void run_as_team(int size, Callback<void(int member)> work);
 
 }  // namespace effnet

@@ -37,7 +37,7 @@ Tensor Dropout::forward(const Tensor& x) { return is_active() ? x * draw_mask(x.
 
 Shape StochasticDepth::mask_shape(const Shape& input) const {
   Shape one_a_sample(input.size(), 1);
-  one_a_sample.at(0) = input[0];
+  one_a_sample.at(0) = input.at(0);
   return one_a_sample;
 }
 

@@ -52,6 +52,9 @@ if(EFFNET_PORTABLE)
     set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${bin_to_lib}/effnet)
     target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   endforeach()
+  # The linker of a program that uses the library has to be told.
+  target_link_options(effnet_shared INTERFACE
+                      $<INSTALL_INTERFACE:LINKER:-rpath-link=$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/effnet>)
   set(collect RUNTIME_DEPENDENCY_SET needed)
 endif()
 install(TARGETS effnet_installed ${collect})

@@ -6,6 +6,7 @@
 #   make ptx               build/bin/effnet_ptx, the command on a simulated card
 #   make lessons           build the lessons, as build/bin/lesson_*
 #   make kernel FILE=my.cu check your depthwise kernel, count its costs and, on a GPU, time it against cuDNN
+#   make python            the Python package, to import from build/python
 #   make lint              clang-format, clang-tidy, ruff and mypy
 #   make install [PREFIX=dir]
 #   make package           a .deb and a CPU-only tarball, in build/packages
@@ -20,10 +21,12 @@ install-packages = cmake/install-packages cmake build optional
 # Packages have code for every supported card, unless CUDAARCHS chooses.
 all-cards = -DCMAKE_CUDA_ARCHITECTURES="$${CUDAARCHS:-75-real;80-real;90}"
 configure = cmake -S . -B $(BUILD) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING -UEFFNET_MY_KERNEL $(CMAKE_FLAGS)
+tools = $(BUILD)/python-tools
+with-python = -DEFFNET_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(tools))/bin/python" $(CMAKE_FLAGS)
 pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(BUILD)/$(1) -j $(JOBS) && cpack -G $(1) --config $(BUILD)/$(1)/CPackConfig.cmake -B $(BUILD)/packages
 
-.PHONY: all demo test ptx lessons kernel lint install package wheel clean
+.PHONY: all demo test ptx lessons kernel python python-tools lint install package wheel clean
 .NOTPARALLEL:
 
 all:
@@ -34,9 +37,9 @@ all:
 demo: all
 	$(BUILD)/bin/effnet demo $(if $(DATA),"$(DATA)")
 
-test:
+test: python-tools
 	@$(install-packages) test
-	@$(configure) -DEFFNET_TESTS=ON
+	@$(configure) -DEFFNET_TESTS=ON $(with-python)
 	@cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error
 
@@ -64,10 +67,20 @@ kernel:
 	elif ! grep -qx 'EFFNET_CUDA:BOOL=ON' $(BUILD)/CMakeCache.txt; then echo "This build has no CUDA, so nothing is timed."; \
 	else $(call run-lesson,lesson_8_ladder); fi
 
+python-tools:
+	@$(install-packages) python
+	@cmake/python-tools $(tools) -r tests/apps/python/requirements.txt
+
+python: python-tools
+	@$(configure) $(with-python)
+	@cmake --build $(BUILD) -j $(JOBS) --target effnet_python_stubs
+
+# mypy reads the stubs, which are written from the built package.
 lint:
-	@$(install-packages) test lint python
-	JOBS=$(JOBS) .ci/lint
-	.ci/lint-python
+	@$(install-packages) test lint
+	BUILD=$(BUILD) JOBS=$(JOBS) .ci/lint
+	@$(MAKE) --no-print-directory python
+	BUILD=$(BUILD) .ci/lint-python
 
 install: all
 	@cmake --build $(BUILD) -j $(JOBS) --target effnet_installed

@@ -20,6 +20,25 @@ Work work_of(const Setup& setup, Device device) {
   return work;
 }
 
+// The CPU's plain and fused kernels share their depthwise loops, so these can tell which filters and strides are fast.
+bool has_slow_filter(const Operation& operation, Device cpu) {
+  const kernels::FusedKernels* fused = cpu.backend().fused();
+  if (operation.kind != Operation::Kind::depthwise || fused == nullptr) return false;
+  constexpr int kUsualChannels = 64;
+  kernels::BlockShape block{kUsualChannels, operation.window, kUsualChannels / 4, kUsualChannels};
+  block.depthwise.channels = block.depthwise.out_channels = kUsualChannels;
+  return !fused->accepts_block(block);
+}
+
+// A fast kernel rounds in its own way, so only the reference itself gives all of the reference's bits.
+Fallback fallback_of(const Case& one, Device device, double error) {
+  if (!device.is_host() || one.form != Form::plain) return Fallback::none;
+  const bool has_slow_part =
+      std::ranges::any_of(one.rival, [&](const Operation& part) { return has_slow_filter(part, device); });
+  if (error == 0 && (has_slow_part || one.family == "loss")) return Fallback::whole;
+  return has_slow_part && one.rival.size() > 1 ? Fallback::part : Fallback::none;
+}
+
 }  // namespace
 
 Timing Measurement::rival_timing() const {
@@ -58,7 +77,9 @@ Measurement Suite::check(size_t index) const {
   const Device oracle = device_.is_host() ? Device::reference() : Device::cpu();
   const double error = largest_error(results_of(checked.setup, device_), results_of(checked.setup, oracle));
   const Work work = work_of(cases_[index].setup, device_);
-  return {.error = error,
+  const Fallback fallback = fallback_of(checked, device_, error);
+  return {.error = fallback == Fallback::whole ? NAN : error,
+          .fallback = fallback,
           .is_right = error <= checked.tolerances * tolerance_of(checked.type),
           .work = work,
           .least_seconds = roofline_.least_seconds(work, checked.type)};

@@ -9,8 +9,12 @@
 
 namespace effnet::bench {
 
+// How much of a case the CPU leaves to the reference loops, for want of a fast kernel.
+enum class Fallback : uint8_t { none, part, whole };
+
 struct Measurement {
-  double error = NAN;  // see largest_error()
+  double error = NAN;  // see largest_error(). NaN if the reference would only be compared with itself
+  Fallback fallback = Fallback::none;
   bool is_right = false;
   // Of one layer. A wrong answer gets no time.
   Work work;

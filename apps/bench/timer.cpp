@@ -26,6 +26,12 @@ Timing& Timing::operator+=(const Timing& more) {
   return *this = {median + more.median, low + more.low, high + more.high, more.samples};
 }
 
+Timing timing_of(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  const int count = static_cast<int>(seconds.size());
+  return {seconds.at(count / 2), seconds[count / 4], seconds[count - 1 - count / 4], count};
+}
+
 int sets_past_cache(Device device, size_t bytes_a_set) {
   return static_cast<int>(
       std::clamp<size_t>(kernels::ceil_div(4 * device.backend().cache_bytes(), bytes_a_set), 1, 64));
@@ -52,9 +58,7 @@ Timing time_calls(Device device, const std::vector<Call>& calls, double seconds)
   }
 
   const int count = static_cast<int>(std::clamp(seconds / (calls_a_sample * call_seconds + 1e-9), 3.0, 1000.0));
-  std::vector<double> times = seconds_of_each(device, count, sample);
-  std::sort(times.begin(), times.end());
-  return Timing{times[count / 2], times[count / 4], times[count - 1 - count / 4], count} * (1.0 / calls_a_sample);
+  return timing_of(seconds_of_each(device, count, sample)) * (1.0 / calls_a_sample);
 }
 
 Rotation::Rotation(Device device, const Setup& setup, bool warm) {

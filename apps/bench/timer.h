@@ -18,6 +18,9 @@ struct Timing {
 };
 constexpr Timing kNoTime{0, 0, 0};
 
+// Of at least one sample.
+Timing timing_of(std::vector<double> seconds);
+
 struct TimerOptions {
   double seconds = 0.05;  // of samples, after the warm-up. There are at least three
   bool warm = false;      // repeat the call on one set of tensors, which then stay in the cache if they fit

@@ -52,7 +52,7 @@ DType type_named(const std::string& name) {
 Workload workload_of(const Architecture& architecture, int batch) {
   if (known_backbone(architecture.backbone).family != efficientnet_family()) {
     throw UsageError(
-        fmt::format("the kernel benchmarks take an EfficientNet's shapes, and {} is none. To see its "
+        fmt::format("the kernel benchmarks take the shapes of the first EfficientNets, and {} is not one. To see its "
                     "kernels, use `effnet bench step --profile`",
                     architecture.backbone));
   }

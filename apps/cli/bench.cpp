@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "effnet/apps/bench/jobs/kernel_benchmark.h"
+#include "effnet/apps/bench/jobs/saved_run.h"
 #include "effnet/apps/bench/jobs/step_benchmark.h"
 #include "effnet/apps/cli/commands.h"
 
@@ -19,7 +20,30 @@ void add_seconds(CLI::App& app, double& seconds, const std::string& help) {
   });
 }
 
+// --compare, and the printing of a result with or without it.
+class Baseline {
+ public:
+  void declare(CLI::App& app) {
+    app.add_option("--compare", file_, "Compare with an earlier run, whose --json output is in this file")
+        ->type_name("FILE");
+  }
+  // Before the timing, so that a wrong file wastes none of it.
+  void open(Benchmark benchmark) {
+    if (!file_.empty()) saved_.emplace(file_, benchmark);
+  }
+  void print(Console& console, metrics::Json json, const std::string& text) const {
+    if (!console.json) return console.print(saved_ ? text + saved_->comparison_text(json) : text);
+    if (saved_) json["comparison"] = saved_->comparison_json(json);
+    console.print(metrics::dump(json));
+  }
+
+ private:
+  std::string file_;
+  std::optional<SavedRun> saved_;
+};
+
 struct BenchStep {
+  Baseline baseline;
   std::string job = "train";
   double seconds = StepBenchmark().seconds;
   bool profile = false;
@@ -30,39 +54,41 @@ struct BenchStep {
         ->check(CLI::IsMember({"train", "infer"}));
     add_seconds(app, seconds, "How long to time, after the warm-up [3]");
     app.add_flag("--profile", profile, "Also break the step down by pass and by layer");
+    baseline.declare(app);
     flags.add(app, {"model", "width", "depth", "size", "batch_size", "optimizer", "freeze_backbone", "device",
                     "precision", "fuse", "graphs", "overlap", "threads"});
   }
 
-  void run(Console& console) const {
+  void run(Console& console) {
     const Recipe recipe = flags.recipe();
+    baseline.open(Benchmark::step);
     const StepTiming timing = time_step({recipe, job == "train", seconds, profile}, console);
     const double rate = 1e3 * recipe.images_a_step() / timing.median_ms;
-    if (console.json) {
-      metrics::Json json{{"model", timing.model},
-                         {"size", timing.size},
-                         {"batch_size", recipe.images_a_step()},
-                         {"job", job},
-                         {"device", timing.machine},
-                         {"ms", timing.median_ms},
-                         {"fastest_ms", timing.fastest_ms},
-                         {"slowest_ms", timing.slowest_ms},
-                         {"samples", timing.samples},
-                         {"images_per_s", rate},
-                         {"peak_mib", timing.peak_mib}};
-      if (timing.profile) json["profile"] = timing.profile->json();
-      return console.print(metrics::dump(json));
-    }
-    console.print(
-        fmt::format("{} {}, batch {} at {} pixels, on {}\n{:.3f} ms a step (median of {}; {:.3f} to {:.3f}), {:.0f} "
-                    "images/s, peak {:.0f} MiB\n",
-                    timing.model, job, recipe.images_a_step(), timing.size, timing.machine, timing.median_ms,
-                    timing.samples, timing.fastest_ms, timing.slowest_ms, rate, timing.peak_mib));
-    if (timing.profile) console.print(timing.profile->text());
+    metrics::Json json{{"model", timing.model},
+                       {"size", timing.size},
+                       {"batch_size", recipe.images_a_step()},
+                       {"job", job},
+                       {"device", timing.machine},
+                       {"ms", timing.median_ms},
+                       {"low_ms", timing.low_ms},
+                       {"high_ms", timing.high_ms},
+                       {"fastest_ms", timing.fastest_ms},
+                       {"slowest_ms", timing.slowest_ms},
+                       {"samples", timing.samples},
+                       {"images_per_s", rate},
+                       {"peak_mib", timing.peak_mib}};
+    if (timing.profile) json["profile"] = timing.profile->json();
+    const std::string text = fmt::format(
+        "{} {}, batch {} at {} pixels, on {}\n{:.3f} ms a step (median of {}; {:.3f} to {:.3f}), {:.0f} "
+        "images/s, peak {:.0f} MiB\n",
+        timing.model, job, recipe.images_a_step(), timing.size, timing.machine, timing.median_ms, timing.samples,
+        timing.fastest_ms, timing.slowest_ms, rate, timing.peak_mib);
+    baseline.print(console, json, timing.profile ? text + timing.profile->text() : text);
   }
 };
 
 struct BenchKernels {
+  Baseline baseline;
   KernelBenchmark benchmark;
   std::string type, chart;
   RecipeFlags flags;
@@ -86,6 +112,7 @@ struct BenchKernels {
     add_seconds(app, benchmark.timer.seconds, "How long to time each kernel [0.05]");
     app.add_flag("--warm", benchmark.timer.warm, "Leave the tensors in the cache");
     app.add_option("--chart", chart, "A new SVG file for a chart")->type_name("FILE")->check(CLI::NonexistentPath);
+    baseline.declare(app);
     flags.add(app, {"model", "width", "depth", "size", "batch_size", "device", "threads"});
     for (const char* flag : {"--model", "--width", "--depth", "--size"}) block->excludes(flag);
   }
@@ -96,8 +123,9 @@ struct BenchKernels {
     }
     benchmark.recipe = flags.recipe();
     if (!type.empty()) benchmark.selection.type = bench::type_named(type);
+    baseline.open(Benchmark::kernels);
     const KernelTimings timings = time_kernels(benchmark, console);
-    console.print(console.json ? metrics::dump(timings.json()) : timings.text());
+    baseline.print(console, timings.json(), timings.text());
     if (!chart.empty()) write_file(chart, timings.chart());
     if (timings.wrong_count() > 0) {
       throw Error(fmt::format("{} of {} kernels gave a wrong answer on {}. Please report this output",

@@ -29,6 +29,7 @@ KernelTimings time_kernels(const KernelBenchmark& benchmark, Device device, benc
   KernelTimings timings{workload_for(benchmark, monitor), device.description(), rivals.descriptions(),
                         rivals.absences()};
   bench::Suite suite(timings.workload, device, benchmark.selection, benchmark.timer, rivals);
+  timings.has_every_form = benchmark.selection.forms.empty() && !benchmark.selection.type;
   timings.roofline = suite.roofline();
   for (const bench::Case& one : suite.cases()) {
     monitor.progress({"timing", "cases"}, std::ssize(timings.rows), std::ssize(suite.cases()));

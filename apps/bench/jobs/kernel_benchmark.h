@@ -29,6 +29,7 @@ struct KernelTimings {
   std::vector<std::string> rivals, absent_rivals;
   bench::Roofline roofline;
   std::vector<Row> rows;
+  bool has_every_form = true;  // that the device can run
 
   int wrong_count() const;
   std::string text() const;

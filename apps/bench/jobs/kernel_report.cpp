@@ -79,6 +79,10 @@ report::Cell microseconds_cell(const bench::Timing& t) {
 }
 
 std::string error_text(double error) { return fmt::format("{:.0e}", error); }
+std::string error_text(const bench::Measurement& m) {
+  if (m.fallback == bench::Fallback::whole) return "reference";
+  return error_text(m.error) + (m.fallback == bench::Fallback::part ? "†" : "");
+}
 std::string ratio_text(double ratio) { return fixed(ratio, 2, ratio < 1 ? "x SLOWER" : "x"); }
 
 // Without the values of cuDNN's knobs, which the JSON has.
@@ -92,7 +96,21 @@ std::string engines_text(const KernelRow& row) {
   return row.measured.rival.size() > 2 ? fmt::format("{} operations", row.measured.rival.size()) : text;
 }
 
-report::Table family_table(const RowGroup& family, bool has_rivals) {
+// A block that the fused or the folded kernels refuse has no such row, and a network runs its plain ops.
+void note_plain_blocks(const RowGroup& blocks, std::set<std::string>& notes) {
+  for (const bench::Form form : {bench::Form::fused, bench::Form::folded}) {
+    for (const KernelRow* row : blocks.rows) {
+      const auto is_it = [&](const KernelRow* other) {
+        return other->what.form == form && other->what.shape == row->what.shape;
+      };
+      if (std::ranges::none_of(blocks.rows, is_it))
+        notes.insert(
+            fmt::format("No {} kernel takes {}, so a network runs it as plain ops.", name_of(form), row->what.shape));
+    }
+  }
+}
+
+report::Table family_table(const RowGroup& family, bool has_rivals, bool every_form) {
   report::Table table{.title = family.label,
                       .header = {"pass", "form", "shape", "layers", "µs", "error", "GB/s", "GFLOP/s", "of roof"},
                       .word_columns = 3};
@@ -107,11 +125,17 @@ report::Table family_table(const RowGroup& family, bool has_rivals) {
                                     what.shape,
                                     std::to_string(what.layers),
                                     m.is_right ? microseconds_cell(m.timing) : "WRONG",
-                                    error_text(m.error),
+                                    error_text(m),
                                     fixed(m.work.bytes * giga_a_second, 1, m.in_cache ? "*" : ""),
                                     m.work.flops() > 0 ? fixed(m.work.flops() * giga_a_second, 0) : "",
                                     fixed(100 * m.share_of_roof(), 0, "%")};
     if (m.in_cache) notes.insert("* In the cache.");
+    if (m.fallback == bench::Fallback::whole)
+      notes.insert(
+          "reference: the CPU has no fast kernel for this. It runs the reference loops, so nothing here checks its "
+          "answer.");
+    if (m.fallback == bench::Fallback::part)
+      notes.insert("† Its depthwise convolution runs the slow reference loops, and only the rest is checked.");
     if (has_rivals) {
       const bench::Timing rival = m.rival_timing();
       cells.insert(cells.end(), {microseconds_cell(rival), std::isnan(rival.median) ? "" : error_text(m.rival_error()),
@@ -124,6 +148,7 @@ report::Table family_table(const RowGroup& family, bool has_rivals) {
     }
     table.add(std::move(cells));
   }
+  if (family.label == "mbconv" && every_form) note_plain_blocks(family, notes);
   for (const std::string& note : notes) table.note += (table.note.empty() ? "" : " ") + note;
   return table;
 }
@@ -188,6 +213,7 @@ metrics::Json row_json(const KernelRow& row) {
                {"layers", row.what.layers},
                {"right", m.is_right},
                {"error", metrics::as_json(m.error)},
+               {"reference_loops", std::array{"none", "part", "whole"}[static_cast<int>(m.fallback)]},
                {"samples", m.timing.samples},
                {"in_cache", m.in_cache}});
   json.update(speed_json({m.work, m.least_seconds, m.timing, m.rival_timing()}));
@@ -226,7 +252,7 @@ std::string KernelTimings::text() const {
 
   const bool has_rivals = !rivals.empty();
   for (const RowGroup& family : group_rows(rows, [](const bench::Case& one) { return one.family; })) {
-    text += "\n" + report::as_text(family_table(family, has_rivals));
+    text += "\n" + report::as_text(family_table(family, has_rivals, has_every_form));
   }
   text += "\n" + report::as_text(sums_table("Each pass, through all layers", group_rows(rows, pass_label), has_rivals));
   if (const auto sums = depthwise_sums(rows); !sums.empty())

@@ -97,8 +97,11 @@ StepTiming time_step(const StepBenchmark& benchmark, Monitor& monitor) {
 
   on_new_model([&](const Step& step) {
     const std::vector<double> times = sample_times(device, benchmark.seconds, step);
-    timing.samples = static_cast<int>(times.size());
-    timing.median_ms = times[times.size() / 2];
+    const bench::Timing ms = bench::timing_of(times);
+    timing.samples = ms.samples;
+    timing.median_ms = ms.median;
+    timing.low_ms = ms.low;
+    timing.high_ms = ms.high;
     timing.fastest_ms = times.front();
     timing.slowest_ms = times.back();
     const size_t peak =

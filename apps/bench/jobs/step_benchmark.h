@@ -21,6 +21,7 @@ struct StepTiming {
   std::string model, machine;
   int size = 0, samples = 0;
   double median_ms = 0, fastest_ms = 0, slowest_ms = 0;
+  double low_ms = 0, high_ms = 0;  // the quartiles
   // On a GPU, all tensors and scratch memory at their peak. On the CPU, the process's resident memory.
   double peak_mib = 0;
   std::optional<StepProfile> profile;

@@ -1,10 +1,12 @@
-// Where a step's time goes: the profiler's calls, averaged over steps and summed by pass and by layer.
+// Where a step's time goes: the profiler's calls, summed by pass and by layer. Each sum is the median over the
+// steps, so that one step which the system interrupts changes nothing.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "effnet/apps/bench/profiler.h"
+#include "effnet/apps/bench/timer.h"
 #include "effnet/apps/study/metrics/json.h"
 
 namespace effnet {
@@ -18,21 +20,20 @@ class StepProfile {
   metrics::Json json() const;
 
  private:
-  // Sums over all steps.
   struct Part {
     std::string name;
-    int64_t calls = 0;
-    double seconds = 0, backward_seconds = 0;
-    bench::Work work;
+    int calls = 0;                                                   // in the first step
+    bench::Work work;                                                // likewise
+    std::vector<double> seconds, forward_seconds, backward_seconds;  // in each step
   };
 
-  static void add_to(std::vector<Part>& parts, const std::string& name, const bench::TimedCall& call);
+  void add_to(std::vector<Part>& parts, const std::string& name, const bench::TimedCall& call) const;
   // The slowest first, and then what is left of the step.
   std::vector<Part> ranked_passes() const;
-  double ms_a_step(double seconds) const { return 1e3 * seconds / steps_; }
+  // Medians need not add up to the step's. Shares are of their sum.
+  double sum_of_passes() const;
 
-  int steps_ = 0;
-  double seconds_ = 0;
+  std::vector<double> seconds_, between_calls_;  // of each step
   std::vector<Part> passes_, layers_;
 };
 

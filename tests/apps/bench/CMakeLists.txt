@@ -1,4 +1,4 @@
-effnet_test(bench effnet_bench)
+effnet_test(bench effnet_bench_jobs)
 
 if(EFFNET_BENCHMARKS)
   add_test(NAME "bench: Google Benchmark runs the cases" COMMAND kernels_bench --benchmark_filter=/all --batch-size=3

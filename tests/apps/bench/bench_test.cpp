@@ -2,6 +2,9 @@
 #include <algorithm>
 #include <set>
 
+#include <nlohmann/json.hpp>
+
+#include "effnet/apps/bench/jobs/step_profile.h"
 #include "effnet/apps/bench/suite.h"
 #include "effnet/layers/modules/convolution.h"
 #include "effnet/tests/support/support.h"
@@ -87,6 +90,15 @@ TEST_CASE("a rival is checked with its filters by channel") {
   layer.load_state({{"weight", tensor_of({5, 1, 3, 3}, arguments.weight)}});
   const Tensor expected = layer(tensor_of({2, 7, 7, 5}, arguments.x)).detach();
   CHECK(largest_error(results_of(plain_setup(operation, Filters::by_channel), Device::cpu()), {expected}) < 1e-6);
+}
+
+TEST_CASE("a profile is not moved by one slow step") {
+  StepProfile profile;
+  for (const double seconds : {1.0, 50.0, 1.0})
+    profile.add_step({{.pass = "twice", .seconds = seconds}, {.pass = "twice", .seconds = 2}}, seconds + 3);
+  const metrics::Json json = profile.json();
+  CHECK(json["ms"] == 4000);
+  CHECK((json["passes"][0]["calls"] == 2 && json["passes"][0]["ms"] == 3000 && json["passes"][0]["share"] == 0.75));
 }
 
 TEST_CASE("the profiler names each call's layer, and changes no result") {

@@ -20,7 +20,8 @@ TEST_CASE("bench kernels checks and times every family") {
   double depthwise_us = 0;
   for (const nlohmann::json& row : result["rows"]) {
     families.insert(row["family"].get<std::string>());
-    CHECK(row["error"].get<double>() < 1e-3);
+    CHECK(row["reference_loops"] == (row["family"] == "loss" ? "whole" : "none"));
+    if (row["family"] != "loss") CHECK(row["error"].get<double>() < 1e-3);
     CHECK(row["bytes"].get<double>() > 0);
     CHECK(row["samples"].get<int>() >= 3);
     CHECK(row["speed_up"].is_null());
@@ -41,6 +42,51 @@ TEST_CASE("bench kernels takes a block of the user's own") {
   CHECK(contains(outcome.out, "9px_5_k7s2"));
   CHECK(contains(outcome.out, "forward + both gradients"));
   CHECK(!contains(outcome.out, "rival"));
+}
+
+TEST_CASE("bench kernels says where the reference loops run, and claims no check of them") {
+  const auto arguments = [](const std::string& block) {
+    return Arguments{"bench",     "kernels", "--block", block,      "--family", "depthwise,mbconv", "--batch-size", "2",
+                     "--seconds", "0",       "--warm",  "--device", "cpu"};
+  };
+  const Arguments slow = arguments("size=9,in=8,kernel=9,stride=3");
+  const nlohmann::json rows = run_for_json(slow)["rows"];
+  CHECK(rows.size() == 5);
+  for (const nlohmann::json& row : rows) {
+    CHECK(row["reference_loops"] == (row["family"] == "depthwise" ? "whole" : "part"));
+    CHECK(row["error"].is_null() == (row["family"] == "depthwise"));
+  }
+  const std::string text = run_command(slow).out;
+  CHECK((contains(text, "reference: the CPU has no fast kernel") && contains(text, "No folded kernel")));
+  CHECK(!contains(run_command(arguments("size=9,in=5,expansion=1")).out, "reference"));  // only its channels are odd
+}
+
+TEST_CASE("a benchmark is compared with a saved run of its own kind") {
+  const TemporaryFolder folder;
+  const Arguments step = small_bench("step") + Arguments{"--profile"},
+                  kernels = small_bench("kernels") + Arguments{"--family", "silu", "--warm"};
+  nlohmann::json saved = run_for_json(step);
+  saved["ms"] = saved["low_ms"] = saved["high_ms"] = 1e9;
+  nlohmann::json& stem = saved["profile"]["layers"][0];
+  stem["ms"] = stem["low_ms"] = stem["high_ms"] = 1e-9;
+  saved["batch_size"] = 4;
+  const Arguments with_step{"--compare", folder.write("step.json", saved.dump())};
+
+  const nlohmann::json comparison = run_for_json(step + with_step)["comparison"];
+  std::map<std::string, std::string> verdicts;
+  for (const nlohmann::json& change : comparison["changes"]) verdicts[change["name"]] = change["verdict"];
+  CHECK(verdicts.at("the step") == "faster");
+  CHECK(verdicts.at("layer " + stem["name"].get<std::string>()) == "slower");
+  CHECK(verdicts.contains("depthwise_backward"));
+  CHECK(comparison["other_settings"] == Arguments{"batch_size 4"});
+
+  const Arguments with_kernels{"--compare",
+                               folder.write("kernels.json", run_command(kernels + Arguments{"--json"}).out)};
+  CHECK(run_for_json(kernels + with_kernels)["comparison"]["unmatched"] == 0);
+  CHECK(contains(run_command(kernels + with_kernels).out, "before, ms"));
+  check_refusal(kernels + with_step, 1, "is not the output of this benchmark");
+  check_refusal(step + with_kernels, 1, "is not the output of this benchmark");
+  check_refusal(step + Arguments{"--compare", folder.write("text.json", "By pass")}, 1, "text.json");
 }
 
 TEST_CASE("bench kernels refuses what it cannot time") {

@@ -4,7 +4,7 @@
 #   make demo [DATA=dir]   fine-tune EfficientNet-B0 on synthetic phantoms, or on your images
 #   make test              build and run the tests
 #   make ptx               build/bin/effnet_ptx, the command on a simulated card
-#   make lessons           build the lessons, as build/bin/lesson_*
+#   make lessons           build the lessons, as build/bin/lesson_*, and draw their figures in build/figures
 #   make kernel FILE=my.cu check your depthwise kernel, count its costs and, on a GPU, time it against cuDNN
 #   make python            the Python package, to import from build/python
 #   make lint              clang-format, clang-tidy, ruff and mypy
@@ -53,6 +53,7 @@ lessons:
 	@$(install-packages) test
 	@$(configure) -DEFFNET_TESTS=ON
 	@cmake --build $(BUILD) -j $(JOBS) --target lessons
+	@for lesson in $(BUILD)/bin/lesson_[1-7]_*; do $$lesson || exit; done
 
 # A simulated card comes first, as it catches races and stray indices that a real one would let pass. The host shim
 # serves where there is no nvcc, or where the interpreter lacks an instruction and ends with status 3.

@@ -1,7 +1,7 @@
 // Lesson 5: EfficientNet's block from plain ops, against the fused one. See docs/lessons/5-mbconv.md.
 #include "effnet/layers/mbconv.h"
 
-#include "effnet/apps/lessons/claims.h"
+#include "effnet/apps/lessons/lesson.h"
 
 using namespace effnet;
 using namespace effnet::lessons;
@@ -31,40 +31,48 @@ class OwnBlock : public Module {
 
 struct Pass {
   Tensor output, input_grad, weight_grads;
-  double kept_megabytes;  // for the backward pass
+  double kept_megabytes;            // for the backward pass
+  std::vector<DotPlot::Line> held;  // in memory as each op ends
 };
 
 Pass forward_and_backward(Module& block, const Tensor& input, const Tensor& output_grad) {
   const Tensor x = input.clone().set_requires_grad();
   const size_t before = Device::cpu().memory().in_use;
-  const Tensor y = block(x);
-  const size_t kept = Device::cpu().memory().in_use - before;
+  const auto megabytes = [&] { return 1e-6 * static_cast<double>(Device::cpu().memory().in_use - before); };
+  std::vector<DotPlot::Line> held;
+  const Tensor y = [&] {
+    const Watch ops([&](const TracedOp& op) {
+      if (op.output.size() >= x.size()) held.push_back(bar(std::string(op.name), megabytes()));  // not the gates' own
+    });
+    return block(x);
+  }();
+  const double kept = megabytes();
   y.backward(output_grad);
 
   std::vector<Tensor> grads;
   for (const Tensor& parameter : block.parameters()) grads.push_back(reshape(parameter.grad(), {-1}));
-  return {y, x.grad(), concatenate(grads, 0), 1e-6 * static_cast<double>(kept)};
+  return {y, x.grad(), concatenate(grads, 0), kept, held};
 }
 
 }  // namespace
 
 int main() {
-  Claims claims;
+  Lesson lesson("5-mbconv");
   MBConv shipped({.in = kNarrow, .out = kNarrow, .expansion = 6, .kernel = 3});
   OwnBlock own;
   own.load_state(shipped.state());
-  claims.check(own.parameter_count() == 10'710, "this block has 10,710 parameters, like B0's third");
+  lesson.check(own.parameter_count() == 10'710, "this block has 10,710 parameters, like B0's third");
 
   Random random(5);
   const Shape shape{4, 28, 28, kNarrow};
   const Tensor x = Tensor::normal(shape, random), y_grad = Tensor::normal(shape, random);
   const Pass plain = forward_and_backward(own, x, y_grad), fused = forward_and_backward(shipped, x, y_grad);
-  claims.check(agree(plain.output, fused.output), "three lines of plain ops give the fused block's output");
-  claims.check(agree(plain.input_grad, fused.input_grad), "and its input's gradient");
-  claims.check(agree(plain.weight_grads, fused.weight_grads), "and its weights' gradients");
+  lesson.check(agree(plain.output, fused.output), "three lines of plain ops give the fused block's output");
+  lesson.check(agree(plain.input_grad, fused.input_grad), "and its input's gradient");
+  lesson.check(agree(plain.weight_grads, fused.weight_grads), "and its weights' gradients");
 
-  std::printf("  kept for the backward pass: %.1f MB by plain ops, %.1f MB fused\n", plain.kept_megabytes,
-              fused.kept_megabytes);
-  claims.check(2 * fused.kept_megabytes < plain.kept_megabytes, "the fused block keeps less than half as much");
-  return claims.exit_status();
+  lesson.check(2 * fused.kept_megabytes < plain.kept_megabytes, "the fused block keeps less than half as much");
+  return lesson.finish({draw_bars("Memory in use after each plain op", "MB", plain.held),
+                        draw_bars("Kept for the backward pass", "MB",
+                                  {bar("plain ops", plain.kept_megabytes), bar("fused", fused.kept_megabytes)})});
 }

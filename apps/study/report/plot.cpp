@@ -55,19 +55,20 @@ Markup dot(Point at, double radius, std::vector<Attribute> style) {
   return element("circle", style);
 }
 
-// Maps an axis's values to pixels, with ticks at multiples of 1, 2 or 5 times a power of ten.
+// Maps an axis's values to pixels, with ticks at multiples of 1, 2 or 5 times a power of ten. A logarithmic one
+// works with the values' logarithms, and has its ticks at whole ones.
 class Scale {
  public:
   Scale(const Axis& axis, const std::vector<double>& values, double from, double to, int most_steps = 6)
       : unit_(axis.unit), from_(from), to_(to) {
     double least = metrics::undefined, most = metrics::undefined;
     for (const double value : values) {
-      if (!std::isfinite(value)) continue;
-      least = std::fmin(least, value);
-      most = std::fmax(most, value);
+      if (!std::isfinite(place_of(value))) continue;
+      least = std::fmin(least, place_of(value));
+      most = std::fmax(most, place_of(value));
     }
-    low_ = axis.low.value_or(metrics::is_defined(least) ? least : 0);
-    high_ = axis.high.value_or(metrics::is_defined(most) ? most : 1);
+    low_ = axis.low ? place_of(*axis.low) : (metrics::is_defined(least) ? least : 0);
+    high_ = axis.high ? place_of(*axis.high) : (metrics::is_defined(most) ? most : 1);
     if (high_ - low_ < 1e-9 * std::max(1.0, std::abs(high_))) {
       const double room = std::max(unit_ == Axis::percent ? 0.1 : 1.0, std::abs(high_) / 10);
       if (low_ >= room && !axis.low) {
@@ -76,7 +77,8 @@ class Scale {
         high_ += room;
       }
     }
-    const double rough = std::max((high_ - low_) / most_steps, unit_ == Axis::whole ? 1.0 : 0.0);
+    const double rough =
+        std::max((high_ - low_) / most_steps, unit_ == Axis::whole || unit_ == Axis::logarithmic ? 1.0 : 0.0);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     step_ = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
     if (unit_ == Axis::whole) return;
@@ -85,23 +87,29 @@ class Scale {
   }
 
   double operator()(double value) const {
-    return from_ + (to_ - from_) * std::clamp((value - low_) / (high_ - low_), 0.0, 1.0);
+    return from_ + (to_ - from_) * std::clamp((place_of(value) - low_) / (high_ - low_), 0.0, 1.0);
   }
 
   std::vector<double> ticks() const {
     std::vector<double> values;
     for (auto i = std::llround(std::ceil(low_ / step_ - 1e-9)); i * step_ <= high_ + 1e-9 * step_; ++i) {
-      values.push_back(i * step_);
+      values.push_back(unit_ == Axis::logarithmic ? std::pow(10, i * step_) : i * step_);
     }
     return values;
   }
 
   Markup label(double tick, Point at, const char* anchor) const {
-    const std::string text = unit_ == Axis::percent ? fmt::format("{:g}%", 100 * tick) : fmt::format("{:g}", tick);
+    std::string text = unit_ == Axis::percent ? fmt::format("{:g}%", 100 * tick) : fmt::format("{:g}", tick);
+    if (unit_ == Axis::logarithmic && tick < 5e-4) text = fmt::format("1e{:.0f}", std::log10(tick));
     return text_at(at, anchor, text, {{"opacity", 0.72}, {"font-size", 11}});
   }
 
  private:
+  double place_of(double value) const {
+    if (unit_ != Axis::logarithmic) return value;
+    return value <= 0 ? -HUGE_VAL : std::log10(value);
+  }
+
   Axis::Unit unit_;
   double from_, to_, low_, high_, step_;
 };
@@ -179,6 +187,15 @@ Markup series_shapes(const Series& series, const std::string& colour, const Scal
   return element("g", {}, element("title", {}, series.name) + shapes);
 }
 
+// Its value follows it, or lies in it where there is no room.
+Markup bar(double left, Point end, double value, const std::string& colour) {
+  const bool inside = end.x > kPlotRight - 40;
+  const std::string text = std::abs(value) >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
+  return segment({left, end.y}, end, {{"stroke", colour}, {"stroke-width", 13}}) +
+         text_at({end.x + (inside ? -4 : 4), end.y + 4}, inside ? "end" : "start", text,
+                 {{"font-size", 11}, {"fill", inside ? "white" : "currentColor"}});
+}
+
 double widest(const std::vector<std::string>& names, int letters) {
   int width = 0;
   for (const std::string& name : names) width = std::max(width, display_width(shorten(name, letters)));
@@ -230,7 +247,8 @@ Drawing draw(const LinePlot& plot) {
   for (size_t i = 0; i < plot.series.size(); ++i) {
     const Series& series = plot.series[i];
     canvas.add(series_shapes(series, colour_of(i), x, y));
-    if (plot.series.size() <= kPlotColours) canvas.legend_entry(series.name, series.remark, colour_of(i));
+    if (plot.series.size() <= kPlotColours && !series.name.empty())
+      canvas.legend_entry(series.name, series.remark, colour_of(i));
   }
   if (plot.mark) {
     canvas.add(dashed_line({x(*plot.mark), kPlotTop}, {x(*plot.mark), kBottom}));
@@ -249,7 +267,8 @@ Drawing draw(const DotPlot& plot) {
   // Long labels stand above their rows, and short ones beside them.
   const bool above = widest(labels, 48) > 110;
   const double left = above ? 24 : widest(labels, 48) + 20, label_height = above ? 16 : 0;
-  const double lane = plot.series.size() > 3 ? 5 : 8, lanes = lane * static_cast<double>(plot.series.size());
+  const double lane = plot.bars ? 14 : (plot.series.size() > 3 ? 5 : 8);
+  const double lanes = lane * static_cast<double>(std::max<size_t>(1, plot.series.size()));
   const double pitch = label_height + lanes + 14, bottom = kPlotTop + pitch * static_cast<double>(plot.rows.size());
   const Scale x(plot.x, values, left, kPlotRight);
 
@@ -266,7 +285,9 @@ Drawing draw(const DotPlot& plot) {
       if (metrics::is_defined(one.low)) {
         canvas.add(segment({x(one.low), y}, {x(one.high), y}, {{"stroke", colour_of(s)}, {"stroke-width", 1.8}}));
       }
-      if (metrics::is_defined(one.value)) canvas.add(dot({x(one.value), y}, 3.6, {{"fill", colour_of(s)}}));
+      if (!metrics::is_defined(one.value)) continue;
+      canvas.add(plot.bars ? bar(left, {x(one.value), y}, one.value, colour_of(s))
+                           : dot({x(one.value), y}, 3.6, {{"fill", colour_of(s)}}));
     }
   }
   for (size_t s = 0; s < plot.series.size(); ++s) canvas.legend_entry(plot.series[s], "", colour_of(s));
@@ -316,6 +337,49 @@ Drawing draw(const MatrixPlot& plot) {
   canvas.add(text_at({(left + right) / 2, foot}, "middle", plot.columns_title, {{"opacity", 0.72}}));
   canvas.reach(foot + 4);
   return canvas.finish();
+}
+
+Drawing draw(const GridPlot& plot) {
+  constexpr double kSide = 224, kLeft = (kPlotWidth - kSide) / 2, kFaintest = 0.12;
+  const double cell = kSide / plot.columns;
+  const double bottom = kPlotTop + cell * std::ceil(static_cast<double>(plot.values.size()) / plot.columns);
+  const Scale shade({.low = plot.least, .high = plot.most, .unit = Axis::logarithmic},
+                    {plot.values.begin(), plot.values.end()}, kFaintest, 1);
+  const auto box = [](Point corner, double width, double height, const std::string& colour, double opacity) {
+    return element("rect", {{"x", corner.x},
+                            {"y", corner.y},
+                            {"width", width},
+                            {"height", height},
+                            {"fill", colour},
+                            {"opacity", opacity}});
+  };
+  Canvas canvas(plot.title);
+  canvas.add(box({kLeft, kPlotTop}, kSide, bottom - kPlotTop, "currentColor", 0.03));
+  for (int i = 0; i < std::ssize(plot.values); ++i) {
+    const int row = i / plot.columns, column = i % plot.columns;
+    if (plot.values[i] > 0)
+      canvas.add(
+          box({kLeft + cell * column, kPlotTop + cell * row}, cell - 1, cell - 1, colour_of(0), shade(plot.values[i])));
+  }
+  const std::vector<double> ticks = shade.ticks();
+  const double pitch = kSide / static_cast<double>(ticks.size());
+  for (int i = 0; i < std::ssize(ticks); ++i) {
+    canvas.add(box({kLeft + pitch * i, bottom + 8}, pitch - 1, 8, colour_of(0), shade(ticks[i])) +
+               shade.label(ticks[i], {kLeft + pitch * (i + 0.5), bottom + 29}, "middle"));
+  }
+  canvas.add(text_at({kPlotWidth / 2, bottom + 46}, "middle", plot.values_title));
+  canvas.reach(bottom + 50);
+  return canvas.finish();
+}
+
+Drawing side_by_side(const std::vector<Drawing>& parts) {
+  Drawing whole{.title = parts.at(0).title};
+  for (const Drawing& part : parts) {
+    whole.shapes += element("g", {{"transform", fmt::format("translate({:.0f})", whole.width)}}, part.shapes);
+    whole.width += part.width;
+    whole.height = std::max(whole.height, part.height);
+  }
+  return whole;
 }
 
 }  // namespace effnet::report

@@ -1,4 +1,4 @@
-// Three kinds of plot, drawn as SVG. They need no style sheet, and their text takes the colour of the page around them.
+// Four kinds of plot, drawn as SVG. They need no style sheet, and their text takes the colour of the page around them.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +18,11 @@ struct Axis {
   std::string title;
   // By default, round numbers beyond the data.
   std::optional<double> low, high;
-  enum Unit { plain, percent, whole } unit = plain;
+  enum Unit { plain, percent, whole, logarithmic } unit = plain;
 };
 
 struct Series {
-  std::string name;
+  std::string name;  // for the legend, where one without a name has no entry
   // Points that are not finite are left out.
   metrics::Curve points;
   // With `steps`, a point's y holds from the x of the point before it.
@@ -56,6 +56,8 @@ struct DotPlot {
   Axis x;
   std::vector<std::string> series;
   std::vector<Line> rows;
+  // Bars from the axis's start, each with its value, in place of dots.
+  bool bars = false;
 };
 
 // A square table of counts, each cell shaded by its share of its row.
@@ -63,6 +65,15 @@ struct MatrixPlot {
   std::string title, rows_title, columns_title;
   std::vector<std::string> labels;
   std::vector<std::vector<int64_t>> counts;
+};
+
+// Rows of values from 0 up, each as a cell that is shaded on a logarithmic scale. A cell of 0 stays blank.
+struct GridPlot {
+  std::string title, values_title;
+  int columns = 1;
+  std::vector<float> values;
+  // The ends of the scale; by default, powers of ten beyond the data.
+  std::optional<double> least, most;
 };
 
 struct Drawing {
@@ -79,5 +90,9 @@ struct Drawing {
 Drawing draw(const LinePlot& plot);
 Drawing draw(const DotPlot& plot);
 Drawing draw(const MatrixPlot& plot);
+Drawing draw(const GridPlot& plot);
+
+// As one drawing, with the first one's title.
+Drawing side_by_side(const std::vector<Drawing>& parts);
 
 }  // namespace effnet::report

@@ -26,8 +26,7 @@ if(EFFNET_CUDA)
   add_executable(lesson_8_ladder_ptx ladder_on_interpreter.cpp ${PROJECT_SOURCE_DIR}/apps/lessons/ladder/ladder.cpp)
   effnet_configure(lesson_8_ladder_ptx)
   target_compile_options(lesson_8_ladder_ptx PRIVATE -Og)
-  target_link_libraries(lesson_8_ladder_ptx PRIVATE effnet_interpreter effnet_ladder_kernels effnet_ladder_slips effnet_layers
-                        effnet_report)
+  target_link_libraries(lesson_8_ladder_ptx PRIVATE effnet_interpreter effnet_ladder_kernels effnet_ladder_slips effnet_lesson)
   add_dependencies(lesson_8_ladder_ptx effnet_ptx_of_ladder)
   add_dependencies(lessons lesson_8_ladder_ptx)
 

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "effnet/apps/lessons/ladder/ladder.h"
+#include "effnet/apps/lessons/lesson.h"
 #include "effnet/apps/study/report/table.h"
 #include "effnet/tests/simulator/ptx/interpreter/catalogue.h"
 #include "effnet/tests/simulator/ptx/interpreter/inspector.h"
@@ -84,7 +85,7 @@ report::Table costs_by_line(const Inspector& inspector) {
   return table;
 }
 
-// Returns false if an answer is wrong.
+// Prints and draws the counts. Returns false if an answer is wrong.
 bool count_costs(const std::vector<Rung>& all, Device card, Inspector& inspector) {
   const Problem problem({1, 28, 28, 240}, {5, 1}, card);
   report::Table lines,
@@ -96,6 +97,7 @@ bool count_costs(const std::vector<Rung>& all, Device card, Inspector& inspector
                                 "{:.2f} MB. A conflict is "
                                 "an extra turn at a bank of shared memory. These are counts, and not times.",
                                 1e-6 * static_cast<double>(2 * problem.x.bytes() + problem.weight.bytes()))};
+  std::vector<lessons::DotPlot::Line> instructions, megabytes;
   for (const Rung& rung : all) {
     Tensor y = problem.new_output();
     card.synchronize();
@@ -115,13 +117,28 @@ bool count_costs(const std::vector<Rung>& all, Device card, Inspector& inspector
         {rung.name, std::to_string(inspector.instructions), fmt::format("{:.1f}", 1.0 * loads / y.size())}, total,
         has_shared));
     lines = costs_by_line(inspector);
+    if (!rung.activates) {
+      instructions.push_back(lessons::bar(rung.name, 1e-6 * inspector.instructions));
+      megabytes.push_back(lessons::bar(rung.name, 1e-6 * total.bytes_moved));
+    }
     if (const std::string fault = problem.fault_in(y, rung.activates); !fault.empty()) {
       fmt::print("  {:<22}WRONG on a larger layer: {}\n", rung.name, fault);
       return false;
     }
   }
   fmt::print("\n{}\n{}", report::as_text(table), report::as_text(lines));
-  return true;
+  if (all.size() == 1) return true;  // a slip, and not the ladder
+
+  lessons::Lesson lesson("8-ladder");
+  for (int rung = 1; rung < 4; ++rung) {
+    const auto is_less = [&](const auto& bars) {
+      return bars.at(rung).values[0].value < bars[rung - 1].values[0].value;
+    };
+    lesson.check(is_less(instructions) && is_less(megabytes),
+                 "each rung runs fewer instructions and moves fewer bytes than the one before");
+  }
+  return lesson.finish({lessons::draw_bars("Bytes that the requests move", "MB", megabytes),
+                        lessons::draw_bars("Instructions", "millions, counted once a warp", instructions)}) == 0;
 }
 
 int climb(const std::string& slip) {

@@ -79,7 +79,7 @@ TEST_CASE("a line runs between the corners that its values name") {
 
 TEST_CASE("plots of flat, huge, missing or no values have finite coordinates") {
   for (const double value : {0.0, 1.0, 1e30, 1e-30, kInfinite, metrics::undefined}) {
-    for (const Axis::Unit unit : {Axis::plain, Axis::percent, Axis::whole}) {
+    for (const Axis::Unit unit : {Axis::plain, Axis::percent, Axis::whole, Axis::logarithmic}) {
       const Axis axis = {.unit = unit};
       const std::string svg =
           draw(LinePlot{.x = axis, .y = axis, .series = {{.points = {{1, value}}, .ringed = 0}}}).file() +

@@ -6,8 +6,8 @@
 #include "effnet/apps/cli/commands.h"
 #include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/infer/ensemble.h"
+#include "effnet/apps/study/infer/grad_cam.h"
 #include "effnet/apps/study/infer/prediction_text.h"
-#include "effnet/apps/study/recipe/suggestion.h"
 #include "effnet/apps/study/requests.h"
 #include "effnet/apps/study/run/run_folder.h"
 
@@ -95,12 +95,7 @@ struct Predict {
     if (heat_maps.empty()) return -1;
     if (!model.has_heat_maps())
       throw UsageError(fmt::format("--heatmaps needs a network, and {} is {}", source, model.name()));
-    const std::vector<std::string>& classes = model.classes();
-    const int named = heat_map_of.empty() ? -1 : find_class(classes, heat_map_of);
-    if (named < 0 && !heat_map_of.empty()) {
-      throw UsageError(fmt::format("--heatmap-of names {}, which is not {}", heat_map_of,
-                                   list_of_choices({classes.begin(), classes.end()})));
-    }
+    const int named = heat_map_of.empty() ? -1 : heat_map_class(model.classes(), heat_map_of);
     std::filesystem::create_directories(heat_maps);
     return named;
   }

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "effnet/apps/study/infer/grad_cam.h"
 #include "effnet/apps/study/infer/image_classifier.h"
 #include "effnet/data/image/resize.h"
 #include "effnet/data/loader.h"
 #include "effnet/layers/conv_head.h"
+#include "effnet/layers/fused_mbconv.h"
 #include "effnet/layers/stem.h"
 
 namespace effnet::explain {
@@ -32,6 +34,8 @@ Maps maps_of(const Tensor& x, const std::vector<int>& channels) {
   return maps;
 }
 
+Maps liveliest_maps(const Tensor& x) { return maps_of(x, liveliest_channels(x)); }
+
 std::vector<Maps> three_sets_of_maps(const Tensor& x) {
   const std::vector<int> channels = liveliest_channels(x, 3 * kShownChannels);
   std::vector<Maps> sets;
@@ -39,6 +43,15 @@ std::vector<Maps> three_sets_of_maps(const Tensor& x) {
     sets.push_back(maps_of(x, {first, first + std::min<ptrdiff_t>(kShownChannels, channels.end() - first)}));
   }
   return sets;
+}
+
+Maps all_filters(const Tensor& weight) {
+  Maps filters{.side = static_cast<int>(weight.size(1))};
+  for (int f = 0; f < weight.size(0); ++f) {
+    filters.channels.push_back(f);
+    filters.values.push_back(slice(weight, 0, f, f + 1).values());
+  }
+  return filters;
 }
 
 double root_mean_square(const Tensor& x) {
@@ -64,11 +77,19 @@ void watch_forward_pass(Classifier& network, const Tensor& input, Journey& journ
       gated = x;  // a block's last convolution is the one that projects
     } else if (dynamic_cast<MBConv*>(&module) != nullptr) {
       const std::vector<int> channels = liveliest_channels(gated);
-      journey.blocks.push_back({maps_of(expanded, channels), maps_of(filters, channels),
-                                maps_of(gates.empty() ? gated : filtered, channels), gates,
-                                maps_of(y, liveliest_channels(y)), root_mean_square(y)});
-      gates.clear();
+      journey.blocks.push_back({.expanded = maps_of(expanded, channels),
+                                .filters = maps_of(filters, channels),
+                                .filtered = maps_of(gates.empty() ? gated : filtered, channels),
+                                .gates = std::exchange(gates, {}),
+                                .output = liveliest_maps(y),
+                                .output_size = root_mean_square(y)});
+    } else if (const auto* fused = dynamic_cast<FusedMBConv*>(&module)) {
+      journey.blocks.push_back({.expanded = fused->options().expansion > 1 ? liveliest_maps(gated) : Maps(),
+                                .output = liveliest_maps(y),
+                                .input = liveliest_maps(x),
+                                .output_size = root_mean_square(y)});
     } else if (dynamic_cast<Stem*>(&module) != nullptr) {
+      journey.stem_filters = all_filters(module.find_all<Conv2d>().at(0)->weight());
       journey.stem = three_sets_of_maps(y);
     } else if (dynamic_cast<ConvHead*>(&module) != nullptr) {
       journey.head = three_sets_of_maps(y);
@@ -80,21 +101,24 @@ void watch_forward_pass(Classifier& network, const Tensor& input, Journey& journ
 // Of a logit and not of the loss, which needs a label, and whose gradient vanishes when the model is sure.
 void measure_gradients(Classifier& network, const Tensor& input, Journey& journey) {
   for (const Tensor& parameter : network.parameters()) parameter.grad_buffer().zero();
-  slice(network(input), 1, journey.label, journey.label + 1).backward();
+  slice(network(input), 1, journey.target, journey.target + 1).backward();
 
-  const std::vector<MBConv*> blocks = network.find_all<MBConv>();
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    const std::vector<Conv2d*> pointwise = blocks[i]->find_all<Conv2d>();
-    BlockVisit& visit = journey.blocks.at(i);
-    if (pointwise.size() > 1) visit.expand_gradient = root_mean_square(pointwise.front()->weight().grad());
-    visit.depthwise_gradient = root_mean_square(blocks[i]->find_all<DepthwiseConv2d>().at(0)->weight().grad());
-    visit.project_gradient = root_mean_square(pointwise.back()->weight().grad());
+  const std::vector<Module*> blocks = network.backbone().blocks();
+  for (size_t i = 0; i < journey.blocks.size(); ++i) {
+    Module& block = *blocks.at(i + 1);  // after the stem
+    const auto size_for = [](const auto* layer) { return root_mean_square(layer->weight().grad()); };
+    const std::vector<Conv2d*> full = block.find_all<Conv2d>();
+    const std::vector<DepthwiseConv2d*> depthwise = block.find_all<DepthwiseConv2d>();
+    BlockVisit& visit = journey.blocks[i];
+    if (full.size() > 1 || depthwise.empty()) visit.expand_gradient = size_for(full.front());
+    if (!depthwise.empty()) visit.depthwise_gradient = size_for(depthwise.front());
+    if (full.size() > 1 || !depthwise.empty()) visit.project_gradient = size_for(full.back());
   }
 }
 
 }  // namespace
 
-Journey follow(const Model& model, const Image& image) {
+Journey follow(const Model& model, const Image& image, std::optional<int> target) {
   Classifier& network = *model.network;
   const Device device = network.parameters().at(0).device();
   Journey journey{.picture = fit_to_input(image, model.preprocessing)};
@@ -104,8 +128,9 @@ Journey follow(const Model& model, const Image& image) {
       network_classifier(model, device)->probabilities({&journey.picture, 1}).values();
   journey.has_findings = model.threshold.has_findings();
   journey.flagged = model.threshold.flagged(model.classes, p);
-  journey.label = class_to_explain(p, journey.flagged);
-  journey.evidence = grad_cam(model, journey.picture, journey.label);
+  journey.label = class_to_explain(p, journey.has_findings ? journey.flagged : std::vector<int>());
+  journey.target = target.value_or(class_to_explain(p, journey.flagged));
+  journey.evidence = grad_cam(model, journey.picture, journey.target);
   watch_forward_pass(network, input, journey);
   measure_gradients(network, input, journey);
   return journey;

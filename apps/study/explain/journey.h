@@ -1,6 +1,7 @@
 // One image's way through an EfficientNet: a few channels of every tensor, and the size of every gradient.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "effnet/apps/study/report/overlay.h"
@@ -23,24 +24,28 @@ struct BlockVisit {
   Maps expanded, filters, filtered;
   std::vector<float> gates;  // of all channels; none without squeeze-excite
   Maps output;
+  Maps input;  // of a Fused-MBConv, which has no depthwise layer, no gates, and `expanded` only if it projects
 
-  // Root mean squares. The gradients are those of the winning class's logit, by each convolution's weights.
+  // Root mean squares. The gradients are those of the target's logit, by each convolution's weights.
   double output_size = 0;
   double expand_gradient = 0, depthwise_gradient = 0, project_gradient = 0;
 };
 
 struct Journey {
   Image picture;                 // as the model saw it
+  Maps stem_filters;             // all of them, each [side][side][3]
   std::vector<Maps> stem, head;  // up to three sets of channels each
   std::vector<BlockVisit> blocks;
   std::vector<float> probabilities;
   bool has_findings = false;
   std::vector<int> flagged;  // by the model's thresholds
   int label = 0;             // the likeliest class, or the likeliest finding among any that are flagged
-  report::HeatMap evidence;  // Grad-CAM, for the label
+  int target = 0;            // the class that is explained
+  report::HeatMap evidence;  // Grad-CAM, for the target
 };
 
-// Leaves the network in evaluation mode, and replaces its parameters' gradients.
-Journey follow(const Model& model, const Image& image);
+// The target is by default the class_to_explain(). Leaves the network in evaluation mode, and replaces its parameters'
+// gradients.
+Journey follow(const Model& model, const Image& image, std::optional<int> target = {});
 
 }  // namespace effnet::explain

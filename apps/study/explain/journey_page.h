@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "effnet/apps/study/explain/changes.h"
 #include "effnet/apps/study/explain/journey.h"
 #include "effnet/apps/study/explain/survey.h"
 
@@ -11,6 +12,6 @@ namespace effnet::explain {
 
 // The survey is of the model that made the journey.
 std::string journey_page(const Journey& journey, const Survey& survey, const std::vector<std::string>& classes,
-                         const std::string& image_name);
+                         const std::string& image_name, const std::optional<Changes>& changes = {});
 
 }  // namespace effnet::explain

@@ -6,34 +6,28 @@
 #include <array>
 #include <cmath>
 
-#include "effnet/apps/study/explain/summary.h"
 #include "effnet/data/image/resize.h"
 
 namespace effnet::explain {
 namespace {
 
-using report::Attribute;
 using report::element;
 using report::Markup;
 
 constexpr int kAcross = 3, kCell = 100;  // of a grid, and a cell's side in its units
 static_assert(kAcross * kAcross == kShownChannels);
-constexpr const char *kBlue = "#2f7fd1", *kOrange = "#e8871e", *kGreen = "#17a07c";
-
-Markup centred_text(double x, double y, const std::string& text, std::vector<Attribute> style = {}) {
-  style.insert(style.end(), {{"x", x}, {"y", y}, {"text-anchor", "middle"}});
-  return element("text", style, text);
-}
-
-// ---- Grids
 
 double cell_x(size_t place) { return kCell * static_cast<int>(place % kAcross); }
 double cell_y(size_t place) { return kCell * static_cast<int>(place / kAcross); }
 
-Markup grid_of(const std::string& description, const Markup& content) {
-  const Markup gaps = element("path", {{"class", "gaps"}, {"d", "M100 0v300M200 0v300M0 100h300M0 200h300"}});
-  return element("svg", {{"viewBox", "0 0 300 300"}, {"role", "img"}, {"aria-label", description}},
-                 element("title", {}, description) + content + gaps);
+Markup grid_of(const std::string& description, const Markup& content, int columns = kAcross, int rows = kAcross) {
+  const int width = columns * kCell, height = rows * kCell;
+  std::string gaps;
+  for (int x = kCell; x < width; x += kCell) gaps += fmt::format("M{} 0v{}", x, height);
+  for (int y = kCell; y < height; y += kCell) gaps += fmt::format("M0 {}h{}", y, width);
+  return element("svg",
+                 {{"viewBox", fmt::format("0 0 {} {}", width, height)}, {"role", "img"}, {"aria-label", description}},
+                 element("title", {}, description) + content + element("path", {{"class", "gaps"}, {"d", gaps}}));
 }
 
 std::string channel_list(const std::vector<int>& channels) {
@@ -43,22 +37,22 @@ std::string channel_list(const std::vector<int>& channels) {
 }
 
 // Small maps keep their exact pixels, and show as squares. JPEG keeps the large ones to a few kilobytes.
-Markup tiled(const std::vector<Image>& tiles, const std::vector<int>& channels) {
+Markup sheet_of(const std::vector<Image>& tiles, int columns, const std::string& description) {
   constexpr int kSmallestJpegTile = 24;
   const int side = tiles.at(0).width, colours = tiles[0].channels;
-  Image sheet = Image::black(kAcross * side, kAcross * side, colours);
+  const int rows = kernels::ceil_div(static_cast<int>(tiles.size()), columns);
+  Image sheet = Image::black(rows * side, columns * side, colours);
   for (int i = 0; i < std::ssize(tiles); ++i) {
     for (int y = 0; y < side; ++y) {
-      std::copy_n(tiles[i].row(y), side * colours, sheet.row(i / kAcross * side + y) + i % kAcross * side * colours);
+      std::copy_n(tiles[i].row(y), side * colours, sheet.row(i / columns * side + y) + i % columns * side * colours);
     }
   }
   const bool is_small = side < kSmallestJpegTile;
   const std::string address = is_small ? report::data_address("image/png", encode_png(sheet))
                                        : report::data_address("image/jpeg", encode_jpeg(sheet, 80));
-  return grid_of(channel_list(channels), element("image", {{"href", address},
-                                                           {"class", is_small ? "squares" : "smooth"},
-                                                           {"width", kAcross * kCell},
-                                                           {"height", kAcross * kCell}}));
+  const Markup image = element(
+      "image", {{"href", address}, {"class", is_small ? "squares" : "smooth"}, {"width", "100%"}, {"height", "100%"}});
+  return grid_of(description, image, columns, rows);
 }
 
 // Not a number becomes 0.
@@ -77,11 +71,15 @@ Image grey_tile(const std::vector<float>& values, int side) {
   return tile;
 }
 
-Image signed_tile(const std::vector<float>& values, int side) {
-  constexpr std::array<double, 3> kAbove{0.91, 0.47, 0.05}, kBelow{0.13, 0.44, 0.78};
-  constexpr double kZero = 0.94;
+float largest_size(const std::vector<float>& values) {
   float largest = 1e-30F;
   for (const float value : values) largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+Image signed_tile(const std::vector<float>& values, int side, float largest) {
+  constexpr std::array<double, 3> kAbove{0.91, 0.47, 0.05}, kBelow{0.13, 0.44, 0.78};
+  constexpr double kZero = 0.94;
   Image tile = Image::black(side, side, 3);
   for (size_t i = 0; i < tile.pixels.size(); ++i) {
     const double share = values[i / 3] / largest;
@@ -90,49 +88,30 @@ Image signed_tile(const std::vector<float>& values, int side) {
   return tile;
 }
 
-// ---- The diagram
+// The weights of red, green and blue as those colours: the patch that excites the filter most. Zero is a middling grey.
+Image colour_tile(const std::vector<float>& weights, int side) {
+  const float largest = largest_size(weights);
+  Image tile = Image::black(side, side, 3);
+  for (size_t i = 0; i < weights.size(); ++i) tile.pixels[i] = level(0.5 + 0.5 * weights[i] / largest);
+  return tile;
+}
 
-constexpr double kPitch = 205, kFirstBox = 60, kAxis = 76;
-
-struct Box {
-  double x;
-  kernels::Extent extent;
-  int side;
-  const char* colour;
-
-  double half_width() const { return 2 + 0.75 * std::sqrt(std::min(extent.channels, 4096)); }
-  double half_height() const { return std::min(40.0, 2 + 3.2 * std::sqrt(side)); }
-
-  Markup shapes() const {
-    return element("rect", {{"x", x - half_width()},
-                            {"y", kAxis - half_height()},
-                            {"width", 2 * half_width()},
-                            {"height", 2 * half_height()},
-                            {"rx", 3},
-                            {"fill", colour}}) +
-           centred_text(x, kAxis + 58, shape_text({side, side, extent.channels}, " × "), {{"font-weight", "600"}});
+// A grey pixel meets the sum of the three weights. On the scale of the largest sum that they could make.
+Image grey_response_tile(const std::vector<float>& weights, int side) {
+  std::vector<float> sums(weights.size() / 3), sizes(sums.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    sums[i / 3] += weights[i];
+    sizes[i / 3] += std::abs(weights[i]);
   }
-};
-
-Markup stroke(const std::string& path) {
-  return element("path", {{"d", path}, {"fill", "none"}, {"stroke", "currentColor"}, {"stroke-width", 1.4}});
-}
-
-Markup arrow(const Box& from, const Box& to, const std::string& above, const std::string& below) {
-  const double start = from.x + from.half_width() + 4, end = to.x - to.half_width() - 4, middle = (start + end) / 2;
-  return stroke(fmt::format("M{:.1f} {}H{:.1f}m-7 -4l7 4l-7 4", start, kAxis, end)) +
-         centred_text(middle, kAxis - 9, above, {{"font-size", 13}}) +
-         centred_text(middle, kAxis + 18, below, {{"opacity", 0.72}});
-}
-
-Markup skip_connection(const Box& from, const Box& to) {
-  constexpr double kTop = 22;
-  const double start = kAxis - from.half_height() - 3, end = kAxis - to.half_height() - 3;
-  return stroke(fmt::format("M{} {:.1f}V{}H{}V{:.1f}m-4 -7l4 7l4 -7", from.x, start, kTop, to.x, end)) +
-         centred_text((from.x + to.x) / 2, kTop - 7, "skip: the input is added to the output");
+  return signed_tile(sums, side, largest_size(sizes));
 }
 
 }  // namespace
+
+Markup centred_text(double x, double y, const std::string& text, std::vector<report::Attribute> style) {
+  style.insert(style.end(), {{"x", x}, {"y", y}, {"text-anchor", "middle"}});
+  return element("text", style, text);
+}
 
 Markup feature_grid(const Maps& maps, int most_pixels) {
   std::vector<Image> tiles;
@@ -140,14 +119,15 @@ Markup feature_grid(const Maps& maps, int most_pixels) {
     const Image tile = grey_tile(values, maps.side);
     tiles.push_back(maps.side > most_pixels ? resize(tile, most_pixels, most_pixels) : tile);
   }
-  return tiled(tiles, maps.channels);
+  return sheet_of(tiles, kAcross, channel_list(maps.channels));
 }
 
 Markup filter_grid(const Maps& filters) {
   std::vector<Image> tiles;
   tiles.reserve(filters.values.size());
-  for (const std::vector<float>& values : filters.values) tiles.push_back(signed_tile(values, filters.side));
-  return tiled(tiles, filters.channels);
+  for (const std::vector<float>& values : filters.values)
+    tiles.push_back(signed_tile(values, filters.side, largest_size(values)));
+  return sheet_of(tiles, kAcross, channel_list(filters.channels));
 }
 
 Markup gate_grid(const std::vector<float>& gates, const std::vector<int>& channels) {
@@ -178,28 +158,13 @@ Markup gate_profile(std::vector<float> gates) {
                      element("path", {{"d", outline + fmt::format("V{}z", kHeight)}, {"fill", kGreen}}));
 }
 
-report::Drawing block_diagram(const kernels::BlockShape& block, Activation activation) {
-  const kernels::Window& w = block.depthwise;
-  const auto place = [&](int step) { return kFirstBox + kPitch * step; };
-  const Box expanded{place(1), w.input(), w.height, kOrange};
-  const Box input =
-      block.expands ? Box{place(0), block.input(), w.height, kBlue} : Box{place(1), w.input(), w.height, kBlue};
-  const Box filtered{place(2), w.output(), w.out_height, kOrange},
-      gated{place(block.squeezed > 0 ? 3 : 2), w.output(), w.out_height, kOrange};
-  const Box output{place(4), block.output(), w.out_height, kBlue};
-
-  const std::string finish = "norm, " + to_string(activation);
-  Markup shapes = input.shapes() + filtered.shapes() + output.shapes();
-  if (block.expands) shapes += expanded.shapes() + arrow(input, expanded, "expand 1×1", finish);
-  shapes += arrow(expanded, filtered, fmt::format("depthwise {0}×{0}", w.kernel_width),
-                  w.stride > 1 ? fmt::format("stride {}, {}", w.stride, finish) : finish);
-  if (block.squeezed > 0)
-    shapes += gated.shapes() +
-              arrow(filtered, gated, "squeeze-excite", fmt::format("{0} → {1} → {0}", w.channels, block.squeezed));
-  shapes += arrow(gated, output, "project 1×1", "norm");
-  if (block.has_skip) shapes += skip_connection(input, output);
-  return {
-      .title = "The block's tensors and operations", .width = place(4) + kFirstBox, .height = 144, .shapes = shapes};
+Markup stem_filter_sheet(const Maps& filters, Colours colours) {
+  constexpr int kColumns = 8;  // a stem's channels are a multiple of it
+  std::vector<Image> tiles;
+  tiles.reserve(filters.values.size());
+  for (const std::vector<float>& weights : filters.values)
+    tiles.push_back((colours == Colours::all ? colour_tile : grey_response_tile)(weights, filters.side));
+  return sheet_of(tiles, kColumns, "The stem's filters");
 }
 
 }  // namespace effnet::explain

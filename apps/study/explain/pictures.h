@@ -2,10 +2,13 @@
 #pragma once
 
 #include "effnet/apps/study/explain/journey.h"
-#include "effnet/apps/study/report/plot.h"
-#include "effnet/kernels/fused.h"
+#include "effnet/apps/study/report/markup.h"
 
 namespace effnet::explain {
+
+constexpr const char *kBlue = "#2f7fd1", *kOrange = "#e8871e", *kGreen = "#17a07c", *kGrey = "#858d96";
+
+report::Markup centred_text(double x, double y, const std::string& text, std::vector<report::Attribute> style = {});
 
 // Each map goes from black at its least value to white at its greatest. Larger maps are shrunk to `most_pixels` a side.
 report::Markup feature_grid(const Maps& maps, int most_pixels);
@@ -16,7 +19,8 @@ report::Markup gate_grid(const std::vector<float>& gates, const std::vector<int>
 // All gates, from the most closed to the most open.
 report::Markup gate_profile(std::vector<float> gates);
 
-// The block's tensors as boxes, whose height grows with their side and whose width grows with their channels.
-report::Drawing block_diagram(const kernels::BlockShape& block, Activation activation);
+enum class Colours : uint8_t { all, grey };
+// Every filter of a stem, whose values are [side][side][3]: in colour, or as it acts on a grey image.
+report::Markup stem_filter_sheet(const Maps& filters, Colours colours);
 
 }  // namespace effnet::explain

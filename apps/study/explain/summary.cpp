@@ -13,25 +13,6 @@
 namespace effnet::explain {
 namespace {
 
-// The blocks of a stage as one layer. Any other layer is a group of its own.
-struct Group {
-  Layer sum;
-  std::vector<const Layer*> layers;
-};
-
-std::vector<Group> groups_of(const Survey& survey) {
-  std::vector<Group> groups;
-  for (const Layer& layer : survey.layers) {
-    if (layer.stage.empty() || layer.stage != groups.back().sum.stage) {
-      groups.push_back({layer});
-    } else {
-      groups.back().sum.cost += layer.cost;
-    }
-    groups.back().layers.push_back(&layer);
-  }
-  return groups;
-}
-
 // Three significant digits, and never an exponent.
 std::string measure_text(double value) { return report::figure_text(value, report::Kind::ratio); }
 
@@ -64,7 +45,7 @@ std::string method_note(const Survey& survey) {
                 "include its batch norm and ReLU. Pooling and skip connections are left out.";
   if (survey.timed_batch == 0) return note;
   note += fmt::format(" Each layer was timed on its own, at batch {} on {}.", survey.timed_batch, survey.device);
-  return trains && survey.by_blocks ? note + " The stem's time is part of the first block's." : note;
+  return survey.layers.front().cost.ms == 0 ? note + " The stem's time is part of the first block's." : note;
 }
 
 Scaling scaling_of(const Architecture& architecture) {

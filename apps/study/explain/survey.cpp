@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <tuple>
 
 #include "effnet/apps/study/explain/layer_timer.h"
 #include "effnet/layers/conv_head.h"
 #include "effnet/layers/conv_norm.h"
 #include "effnet/layers/fused/fused_block.h"
+#include "effnet/layers/fused_mbconv.h"
 #include "effnet/layers/stem.h"
 #include "effnet/models/backbones/registry.h"
 #include "effnet/models/classifier.h"
@@ -50,15 +52,19 @@ class Surveyor {
                .timed_batch = options.timed ? batch : 0,
                .device = device.description(),
                .fused_value_bytes = static_cast<int>(size_of(fused_type_)),
-               .by_blocks = !network.find_all<MBConv>().empty()};
+               .by_blocks = !network.find_all<Stem>().empty()};
     network.visit([&](const std::string& name, Module& module) { names_[&module] = name; });
   }
 
   Survey run() {
     const int size = survey_.architecture.size;
     if (survey_.by_blocks) {
-      add_stem({size, size, 3});
-      for (MBConv* block : network_.find_all<MBConv>()) add_block(*block);
+      const std::vector<Module*> blocks = network_.backbone().blocks();
+      add_stem({size, size, 3}, dynamic_cast<MBConv*>(blocks.at(1)));
+      for (Module* block : blocks) {
+        if (auto* usual = dynamic_cast<MBConv*>(block)) add_block(*usual);
+        if (auto* fused = dynamic_cast<FusedMBConv*>(block)) add_block(*fused);
+      }
       add_head();
       add_classifier();
     } else {
@@ -89,20 +95,41 @@ class Surveyor {
             .cost = {whole.parameter_count(), w.output().size() * w.taps() * w.channels}};
   }
 
-  // In training the stem and the first block are one node, so the block's time includes the stem's.
-  void add_stem(const Shape& image) {
+  // Whether the device has fused or folded kernels for the block, as the job needs.
+  bool has_kernels(const kernels::BlockShape& block) const {
+    kernels::Backend& backend = options_.device.backend();
+    if (options_.job == Job::train) return backend.fused() != nullptr && backend.fused()->accepts_block(block);
+    return backend.folded() != nullptr && backend.folded()->accepts_block(block);
+  }
+
+  // In training the stem and a first MBConv may be one node, so that block's time includes the stem's.
+  void add_stem(const Shape& image, const MBConv* first) {
     Stem& stem = *network_.find_all<Stem>().at(0);
     const kernels::Window w = stem.find_all<Conv2d>().at(0)->window(with_batch(1, image));
     TimedLayer timed{.input_needs_grad = false};
-    if (options_.job == Job::infer) timed.run = std::ref(stem);
+    if (options_.job == Job::infer || first == nullptr) timed.run = std::ref(stem);
     Traffic traffic = stem_traffic(options_.job, w.input().size(), w.output().size());
-    if (options_.job == Job::train && !stem.joins(*network_.find_all<MBConv>().at(0))) traffic.fused = 0;
+    if (options_.job == Job::train && (first == nullptr || !stem.joins(*first))) traffic.fused = 0;
     add(convolution_layer("stem", stem, w), traffic, timed);
+  }
+
+  // All but its shape, its output and its multiply-adds.
+  template <class Block>
+  Layer block_layer(const Block& block, const char* kind, const kernels::Window& w) const {
+    const std::string& name = names_.at(&block);
+    const Activation activation = block.options().activation;
+    return {.name = name,
+            .stage = name.substr(0, name.rfind('.')),
+            .operation = fmt::format("{}{} {}{}", kind, block.options().expansion, convolution_text(w),
+                                     activation == Activation::silu ? "" : ", " + to_string(activation)),
+            .input = survey_.layers.back().output,
+            .output = {w.out_height, w.out_width, block.options().out},
+            .cost = {block.parameter_count()},
+            .activation = activation};
   }
 
   void add_block(MBConv& block) {
     const kernels::BlockShape shape = block.shape_for(latest_output());
-    const std::string& name = names_.at(&block);
     TimedLayer timed{.run = std::ref(block), .input_type = fused_type_};
     if (options_.job == Job::train && survey_.layers.size() == 1) {
       Stem* stem = network_.find_all<Stem>().at(0);
@@ -110,19 +137,23 @@ class Surveyor {
                .input = survey_.layers[0].input,
                .input_needs_grad = false};
     }
-    const Activation activation = block.options().activation;
-    const Traffic traffic = block_traffic(options_.job, shape);
-    add({.name = name,
-         .stage = name.substr(0, name.rfind('.')),
-         .operation = fmt::format("MBConv{} {}{}{}", block.options().expansion, convolution_text(shape.depthwise),
-                                  activation == Activation::silu ? "" : ", " + to_string(activation),
-                                  shape.squeezed > 0 ? "" : ", no SE"),
-         .input = survey_.layers.back().output,
-         .output = without_batch(output_shape(shape)),
-         .cost = {block.parameter_count(), block_multiply_adds(shape)},
-         .block = shape,
-         .activation = activation},
-        traffic, timed);
+    Traffic traffic = block_traffic(options_.job, shape);
+    if (!has_kernels(shape)) traffic.fused = 0;
+    Layer layer = block_layer(block, "MBConv", shape.depthwise);
+    if (shape.squeezed == 0) layer.operation += ", no SE";
+    layer.cost.multiply_adds = block_multiply_adds(shape);
+    layer.block = shape;
+    add(layer, traffic, timed);
+  }
+
+  void add_block(FusedMBConv& block) {
+    const std::vector<Conv2d*> convolutions = block.find_all<Conv2d>();
+    const kernels::Window w = convolutions.at(0)->window(latest_output());
+    const FusedMBConvShape shape{w, block.options().out, convolutions.size() > 1, block.has_skip()};
+    Layer layer = block_layer(block, "Fused-MBConv", w);
+    layer.cost.multiply_adds = w.output().size() * (w.taps() * w.channels + (shape.projects ? shape.out_channels : 0));
+    layer.fused_mbconv = shape;
+    add(layer, block_traffic(options_.job, shape), {.run = std::ref(block), .input_type = fused_type_});
   }
 
   void add_head() {
@@ -197,8 +228,10 @@ class Surveyor {
     std::vector<Layer>& layers = survey_.layers;
     for (size_t i = 0; i < layers.size(); ++i) {
       Cost& cost = layers[i].cost;
-      const bool repeats =
-          layers[i].block && layers[i].block == layers[i - 1].block && layers[i].activation == layers[i - 1].activation;
+      const auto form_of = [](const Layer& layer) {
+        return std::tie(layer.block, layer.fused_mbconv, layer.activation);
+      };
+      const bool repeats = !layers[i].stage.empty() && form_of(layers[i]) == form_of(layers[i - 1]);
       const bool has_fused_form = cost.bytes != cost.unfused_bytes;
       cost.ms = repeats ? layers[i - 1].cost.ms : ms_an_image(timed_[i], has_fused_form || !survey_.by_blocks);
       cost.unfused_ms = repeats          ? layers[i - 1].cost.unfused_ms
@@ -232,6 +265,19 @@ Cost Survey::total() const {
   Cost sum;
   for (const Layer& layer : layers) sum += layer.cost;
   return sum;
+}
+
+std::vector<Group> groups_of(const Survey& survey) {
+  std::vector<Group> groups;
+  for (const Layer& layer : survey.layers) {
+    if (layer.stage.empty() || layer.stage != groups.back().sum.stage) {
+      groups.push_back({layer});
+    } else {
+      groups.back().sum.cost += layer.cost;
+    }
+    groups.back().layers.push_back(&layer);
+  }
+  return groups;
 }
 
 Survey survey(const Architecture& architecture, const SurveyOptions& options) {

@@ -28,7 +28,8 @@ struct Layer {
   std::string operation;  // "MBConv6 k3 s2": expansion 6, kernel 3 x 3, stride 2; then anything unusual
   Shape input, output;    // without the batch
   Cost cost;
-  std::optional<kernels::BlockShape> block;
+  std::optional<kernels::BlockShape> block;  // of an MBConv
+  std::optional<FusedMBConvShape> fused_mbconv;
   Activation activation = Activation::silu;  // of a block
 };
 
@@ -53,6 +54,13 @@ struct Survey {
 
   Cost total() const;
 };
+
+// The blocks of a stage as one layer. Any other layer is a group of its own.
+struct Group {
+  Layer sum;
+  std::vector<const Layer*> layers;
+};
+std::vector<Group> groups_of(const Survey& survey);
 
 // Builds a network of its own, with random weights.
 Survey survey(const Architecture& architecture, const SurveyOptions& options = {});

@@ -46,7 +46,18 @@ Traffic block_traffic(Job job, const kernels::BlockShape& block) {
                           (block.squeezed > 0 ? kExciteSweeps(job) * d : 0) + convolution_traffic(job, d, o) +
                           kNormSweeps(job) * o + kSkipSweeps(job) * skip;
   if (job == Job::infer) return {unfused, x + 2 * d + o + skip};
-  return {unfused, 3 * x + (block.expands ? 8 * e : 0) + 8 * d + 10 * o + 2 * skip};
+  return {unfused, 3 * x + (block.expands ? 8 * e : 0) + (block.squeezed > 0 ? 8 : 7) * d + 10 * o + 2 * skip};
+}
+
+// Its units are those of layers/conv_norm.h. Folded, a unit is just its convolution. Fused, the norm's passes also
+// apply the activation. Either way the last unit reads the skip, and backward adds the input's two gradients.
+Traffic block_traffic(Job job, const FusedMBConvShape& block) {
+  const int64_t x = block.convolution.input().size(), e = block.convolution.output().size();
+  const int64_t o = block.projects ? block.output().size() : 0, skip = block.has_skip ? x : 0;
+  const int64_t convolutions = convolution_traffic(job, x, e) + (block.projects ? convolution_traffic(job, e, o) : 0);
+  const int64_t norms = kNormSweeps(job) * (e + o);
+  return {convolutions + norms + kSiluSweeps(job) * e + kSkipSweeps(job) * skip,
+          job == Job::infer ? convolutions + skip : convolutions + norms + (1 + 3) * skip};
 }
 
 }  // namespace effnet::explain

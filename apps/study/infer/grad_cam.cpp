@@ -7,6 +7,8 @@
 #include <map>
 #include <optional>
 
+#include "effnet/apps/study/recipe/suggestion.h"
+#include "effnet/data/dataset/dataset.h"
 #include "effnet/data/loader.h"
 #include "effnet/kernels/platform/error.h"
 
@@ -147,6 +149,13 @@ report::HeatMap grad_cam(const Model& model, const Image& picture, int target_cl
 int class_to_explain(std::span<const float> probabilities, std::span<const int> flagged) {
   if (!flagged.empty()) return std::ranges::max(flagged, {}, [&](int k) { return probabilities[k]; });
   return static_cast<int>(std::ranges::max_element(probabilities) - probabilities.begin());
+}
+
+int heat_map_class(const std::vector<std::string>& classes, const std::string& name) {
+  const int place = find_class(classes, name);
+  if (place >= 0) return place;
+  throw UsageError(
+      fmt::format("--heatmap-of names {}, which is not {}", name, list_of_choices({classes.begin(), classes.end()})));
 }
 
 }  // namespace effnet

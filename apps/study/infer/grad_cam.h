@@ -29,5 +29,7 @@ std::vector<report::HeatMap> grad_cam(const Model& model, std::span<const Image>
 
 // The class that a heat map is of unless another is asked for: the likeliest that is flagged, or else the likeliest.
 int class_to_explain(std::span<const float> probabilities, std::span<const int> flagged);
+// The class that a user asks for by its name. Throws a UsageError that lists the names.
+int heat_map_class(const std::vector<std::string>& classes, const std::string& name);
 
 }  // namespace effnet

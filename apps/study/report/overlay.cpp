@@ -97,23 +97,17 @@ void write_text(Image& image, int top, int left, std::string text) {
   }
 }
 
-// The label over a bar of the colours, as they look on a middling grey.
+void paste(const Image& part, Image& whole, int top, int left) {
+  for (int y = 0; y < part.height; ++y) std::copy_n(part.row(y), 3 * part.width, whole.row(top + y) + 3 * left);
+}
+
 Image legend(const HeatMap& map, const std::string& label, int width) {
-  constexpr int kHeight = 34, kMargin = 6, kScaleTop = 20, kBarLeft = 16, kBarWidth = 96, kBarHeight = 8, kGrey = 96;
+  constexpr int kHeight = 34, kMargin = 6, kScaleTop = 20, kBarLeft = 16, kBarWidth = 96, kBarHeight = 8;
   Image strip = Image::black(kHeight, width, 3);
   write_text(strip, kMargin, kMargin, in_font(label, width - 2 * kMargin));
-  const float peak = peak_of(map);
-  if (peak == 0) {
-    write_text(strip, kScaleTop, kMargin, "No part of the image counts for it");
-    return strip;
-  }
-  for (int y = kScaleTop; y < kScaleTop + kBarHeight; ++y) {
-    uint8_t* const bar = strip.row(y) + 3 * kBarLeft;
-    std::fill_n(bar, 3 * kBarWidth, kGrey);
-    for (int x = 0; x < kBarWidth; ++x) tint(bar + 3 * x, x / (kBarWidth - 1.F));
-  }
   write_text(strip, kScaleTop, kMargin, "0");
-  write_text(strip, kScaleTop, kBarLeft + kBarWidth + 4, fmt::format("{:.2g} logits a cell", peak));
+  paste(heat_colours(kBarHeight, kBarWidth), strip, kScaleTop, kBarLeft);
+  write_text(strip, kScaleTop, kBarLeft + kBarWidth + 4, peak_text(map));
   return strip;
 }
 
@@ -142,12 +136,24 @@ Image overlay(const Image& picture, const HeatMap& map) {
   return tinted;
 }
 
+Image heat_colours(int height, int width) {
+  constexpr uint8_t kGrey = 96;
+  Image bar{height, width, 3, std::vector<uint8_t>(size_t{3} * height * width, kGrey)};
+  for (int i = 0; i < height * width; ++i) tint(&bar.pixels[3 * i], i % width / std::max(1.F, width - 1.F));
+  return bar;
+}
+
+std::string peak_text(const HeatMap& map) {
+  const float peak = peak_of(map);
+  return peak > 0 ? fmt::format("{:.2g} logits a cell", peak) : "0: no evidence";
+}
+
 Image with_legend(const Image& overlaid, const HeatMap& map, const std::string& label) {
   const Image picture = to_rgb(overlaid);
   const int width = std::max(picture.width, kLegendWidth), zoom = std::min(2, width / kLegendWidth);
   const Image strip = legend(map, label, width / zoom);
   Image whole = Image::black(picture.height + zoom * strip.height, width, 3);
-  for (int y = 0; y < picture.height; ++y) std::copy_n(picture.row(y), 3 * picture.width, whole.row(y));
+  paste(picture, whole, 0, 0);
   for (int y = 0; y < zoom * strip.height; ++y) {
     for (int x = 0; x < zoom * strip.width; ++x)
       std::copy_n(strip.row(y / zoom) + 3 * (x / zoom), 3, whole.row(picture.height + y) + 3 * x);

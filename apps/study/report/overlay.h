@@ -20,7 +20,12 @@ struct HeatMap {
 // A map without a positive value leaves the picture as it is.
 Image overlay(const Image& picture, const HeatMap& map);
 
-// The same picture over a strip that has the label and the scale of the map's colours. It is at least kLegendWidth
+// The colours from no heat to the most, from left to right, as they look on a middling grey.
+Image heat_colours(int height, int width);
+// What the last of them stands for: "0.42 logits a cell".
+std::string peak_text(const HeatMap& map);
+
+// An overlay over a strip that has the label and the scale of the map's colours. It is at least kLegendWidth
 // wide. The letters are ASCII's, and any other shows as a question mark.
 constexpr int kLegendWidth = 256;
 Image with_legend(const Image& overlaid, const HeatMap& map, const std::string& label);

@@ -43,19 +43,18 @@ bool is_unused(const fs::path& folder) {
   return true;
 }
 
-// `source` is a run folder, or the model file in one.
-std::optional<fs::path> beside_model(const fs::path& source, const char* name) {
-  const fs::path file = (source.filename() == kModelFileName ? source.parent_path() : source) / name;
-  std::error_code not_a_folder;
-  return fs::exists(file, not_a_folder) ? std::optional(file) : std::nullopt;
-}
-
 // Those that change no weight.
 bool may_change(const RecipeKey& key) {
   return key.group == KeyGroup::machine || key.name == "by" || key.name == "rank_by";
 }
 
 }  // namespace
+
+std::optional<fs::path> beside_model(const fs::path& source, const char* name) {
+  const fs::path file = (source.filename() == kModelFileName ? source.parent_path() : source) / name;
+  std::error_code not_a_folder;
+  return fs::exists(file, not_a_folder) ? std::optional(file) : std::nullopt;
+}
 
 Recipe RunPlan::defaults() const {
   Recipe recipe;

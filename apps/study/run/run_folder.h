@@ -55,6 +55,9 @@ struct RunPlan {
   bool chooses(std::string_view key) const;
 };
 
+// The run's file of that name, if it has one. `source` is a run folder, or the model file in one.
+std::optional<std::filesystem::path> beside_model(const std::filesystem::path& source, const char* name);
+
 // None if the folder holds no run.
 std::optional<RunPlan> stored_plan(const std::filesystem::path& folder);
 

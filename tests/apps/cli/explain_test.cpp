@@ -52,3 +52,28 @@ TEST_CASE("explain follows an image, and overwrites nothing unasked") {
   run_for_json({"explain", run, image, "--out", page, "--overwrite", "--size", "40", "--no-time"});
   CHECK(contains(read_file(page), "40 × 40 pixels"));
 }
+
+TEST_CASE("explain shows what a run changed, and does without first weights that are gone") {
+  const Workspace work;
+  REQUIRE(run_command(work.small("train", "first")).status == 0);
+  const std::string first = work / "first",
+                    image = std::filesystem::directory_iterator(work / "data/test/clear")->path();
+  run_for_json({"train", work.data(), "--weights", first, "--out", work / "second", "--epochs", "1", "--seeds", "2",
+                "--freeze-blocks", "2", "--device", "cpu"});
+  const Arguments rest{image, "--out", work / "page.html", "--overwrite", "--no-time", "--device", "cpu"};
+  const Arguments second = Arguments{"explain", work / "second"} + rest;
+
+  const auto explained = run_for_json(second + Arguments{"--heatmap-of", "Nodule"});
+  CHECK(explained["heatmap_of"] == "nodule");
+  CHECK(explained["since"] == first);
+  CHECK(explained["layers"][1]["change"]["weights"] == 0);
+  CHECK(explained["layers"][2]["change"]["weights"] > 0);
+  CHECK(contains(read_file(work / "page.html"), "No weight before block 2 has moved"));
+  CHECK(!run_for_json(Arguments{"explain", first} + rest).contains("since"));  // it was trained from scratch
+  check_refusal(second + Arguments{"--heatmap-of", "cat"}, 2, "which is not");
+
+  std::filesystem::rename(first, work / "moved");
+  const Outcome without = run_command(second);
+  CHECK((without.status == 0 && contains(without.err, "--since")));
+  CHECK(run_for_json(second + Arguments{"--since", work / "moved"})["layers"] == explained["layers"]);
+}

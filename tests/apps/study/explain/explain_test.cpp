@@ -2,6 +2,7 @@
 
 #include "effnet/apps/study/explain/journey_page.h"
 #include "effnet/data/dataset/csv.h"
+#include "effnet/data/image/resize.h"
 #include "effnet/data/loader.h"
 #include "effnet/layers/mbconv.h"
 #include "effnet/tests/models/small_family.h"
@@ -48,7 +49,7 @@ double filtered_by_hand(const BlockVisit& visit, size_t place, int i, int j, con
 
 TEST_CASE("a survey counts what PyTorch counts in timm's models") {
   const std::vector<CsvRow> rows = parse_csv(read_file(fixture("apps/study/explain/counts.csv")));
-  REQUIRE(rows.size() == 8);
+  REQUIRE(rows.size() == 13);
   for (size_t i = 1; i < rows.size(); ++i) {
     const std::vector<std::string>& cells = rows[i].cells;
     INFO(cells[0]);
@@ -146,14 +147,14 @@ TEST_CASE("the page shows every block, and names stay text") {
   }
 }
 
-TEST_CASE("blocks without fused kernels or squeeze-excite are counted, timed and shown as they are") {
+TEST_CASE("blocks without squeeze-excite are counted, timed and shown as they are") {
   const Model model = new_model({.architecture = {.backbone = small_family(), .size = 32}, .classes = {"a", "b"}});
   const Survey layers = survey(model.network->architecture(), {.job = Job::train});
   CHECK(layers.total().parameters == model.network->parameter_count());
   const Layer &usual = layers.layers.at(1), &bare = layers.layers.at(2);
   CHECK(usual.cost.bytes < usual.cost.unfused_bytes);
   CHECK(bare.operation == "MBConv4 k3 s2, ReLU6, no SE");
-  CHECK(bare.cost.bytes == bare.cost.unfused_bytes);
+  CHECK(bare.cost.bytes < bare.cost.unfused_bytes);
   CHECK(bare.cost.ms > 0);
 
   const Journey journey = follow(model, speckled_image());
@@ -162,6 +163,49 @@ TEST_CASE("blocks without fused kernels or squeeze-excite are counted, timed and
   CHECK(journey.blocks[1].filtered.side == 8);
   CHECK(journey.blocks[3].gates.size() == 64);
   CHECK(contains(journey_page(journey, layers, model.classes, "x.png"), "norm, ReLU6"));
+}
+
+TEST_CASE("Fused-MBConv blocks are counted, timed and shown") {
+  const Model model = new_model({.architecture = {.backbone = "tf_efficientnetv2_b0", .width = 0.25, .size = 32},
+                                 .classes = {"a", "b"},
+                                 .weights = kNoWeights});
+  model.network->head().start(HeadStart::pytorch, 1);
+  const Survey layers = survey(model.network->architecture(), {.job = Job::train});
+  CHECK(layers.total().parameters == model.network->parameter_count());
+  for (const Layer& layer : layers.layers) CHECK_MESSAGE(layer.cost.ms > 0, layer.name);
+  const Layer repeated = survey(model.network->architecture(), {.timed = false}).layers.at(3);
+  CHECK(repeated.operation == "Fused-MBConv4 k3 s1");
+  const int64_t narrow = int64_t{4} * 8 * 8 * 8, wide = 4 * narrow;
+  CHECK(repeated.cost.bytes == 3 * narrow + 2 * wide);
+
+  const Journey journey = follow(model, speckled_image(), 1);
+  REQUIRE(journey.blocks.size() + 3 == layers.layers.size());
+  CHECK((journey.target == 1 && journey.stem_filters.values.size() == 8));
+  const BlockVisit &alone = journey.blocks[0], &strided = journey.blocks[1];
+  CHECK((alone.expanded.values.empty() && alone.expand_gradient > 0 && alone.project_gradient == 0));
+  CHECK((strided.input.side == 16 && strided.expanded.side == 8 && strided.project_gradient > 0));
+  const std::string html = journey_page(journey, layers, model.classes, "x.png");
+  for (const char* part : {"expand 3×3", "Grad-CAM for b", "href=\"#blocks.3.0\"", "id=\"blocks.3.0\""})
+    CHECK_MESSAGE(contains(html, part), part);
+}
+
+TEST_CASE("changes are found in the block that has them, and its outputs differ from there on") {
+  const Origin origin{"first", small_model({"a", "b"})};
+  const Model model = small_model({"a", "b"});
+  Module& block = *model.network->backbone().blocks().at(3);
+  const NoGrad no_grad;
+  for (Tensor& weight : block.parameters()) weight.copy_from(weight * (weight.rank() > 1 ? -0.5F : 1));
+  for (const BatchNorm* norm : block.find_all<BatchNorm>())
+    Tensor(norm->running_mean()).copy_from(norm->running_mean() + 2);
+
+  const Changes changes = changes_since(origin, model, resize(speckled_image(), 48, 48));
+  REQUIRE(changes.blocks.size() == model.network->backbone().blocks().size());
+  for (int i = 0; i < 5; ++i) {
+    const BlockChange& change = changes.blocks[i];
+    CHECK(change.weights == doctest::Approx(i == 3 ? 1.5 : 0));
+    CHECK(change.statistics == doctest::Approx(i == 3 ? 2 : 0).epsilon(1e-3));
+    CHECK((change.similarity > 0.9999) == (i < 3));
+  }
 }
 
 TEST_CASE("a watch sees inner modules first, and only within its scope") {

@@ -14,6 +14,11 @@ MODELS = [
     ("efficientnet_b4", 380),
     ("tf_efficientnet_b3", 300),
     ("tf_efficientnet_b7", 600),
+    ("tf_efficientnetv2_b0", 192),
+    ("tf_efficientnetv2_b3", 240),
+    ("tf_efficientnetv2_s", 300),
+    ("efficientnet_lite0", 224),
+    ("tf_efficientnet_lite4", 380),
     ("resnet18", 224),
 ]
 

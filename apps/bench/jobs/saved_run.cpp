@@ -61,10 +61,10 @@ SavedRun::Run SavedRun::read(const metrics::Json& document) const {
   run.settings.push_back("job " + document.at("job").dump());
   run.entries.push_back({"the step", timing_in(document, "ms")});
   if (!document.contains("profile")) return run;
-  for (const metrics::Json& pass : document["profile"].at("passes"))
-    run.entries.push_back({text(pass, "name"), timing_in(pass, "ms")});
-  for (const metrics::Json& layer : document["profile"].at("layers"))
-    run.entries.push_back({"layer " + text(layer, "name"), timing_in(layer, "ms")});
+  for (const char* list : {"passes", "layers"}) {
+    for (const metrics::Json& part : document["profile"].at(list))
+      run.entries.push_back({text(part, "name"), timing_in(part, "ms")});
+  }
   return run;
 }
 

@@ -144,10 +144,10 @@ Markup column_of(const Group& group, double x, const Survey& survey) {
   // "MBConv6 k3 s2, ReLU6" takes two lines, and the block's own heading has the rest.
   const std::string operation = is_stage ? first.operation.substr(0, first.operation.find(',')) : first.operation;
   const size_t space = std::min(operation.find(' '), operation.size());
-  const std::string repeats = group.layers.size() > 1 ? fmt::format("{} × ", group.layers.size()) : "";
-  const std::vector<report::Attribute> quiet{{"opacity", 0.72}, {"font-size", first.fused_mbconv ? 10.0 : 11.0}};
-  shapes += centred_text(x, kCaptions + 16, repeats + operation.substr(0, space), quiet) +
-            centred_text(x, kCaptions + 30, operation.substr(space), quiet);
+  const std::string repeats = group.layers.size() > 1 ? fmt::format(", {} blocks", group.layers.size()) : "";
+  const std::vector<report::Attribute> quiet{{"opacity", 0.72}, {"font-size", 11}};
+  shapes += centred_text(x, kCaptions + 16, operation.substr(0, space), quiet) +
+            centred_text(x, kCaptions + 30, operation.substr(space) + repeats, quiet);
 
   const Cost total = survey.total();
   for (int row = 0; const auto part : {&Cost::parameters, &Cost::multiply_adds, &Cost::bytes})

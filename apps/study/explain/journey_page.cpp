@@ -81,7 +81,7 @@ void add_prediction(Page& page, const Journey& journey, const std::vector<std::s
       fmt::format(
           "Yellow counts most for this class. The map has only {0} × {0} cells, so it shows regions, not outlines.{1}",
           evidence.width,
-          evidence.width > journey.head.at(0).side ? " It is of an earlier block, as the last layer has too few."
+          evidence.width > journey.head.at(0).side ? " An earlier block sharpens it, as the last layer has too few."
                                                    : ""));
   page.add(element("div", {{"class", "panels large"}}, seen + heat + answers(journey, classes)));
 }

@@ -4,11 +4,14 @@
 //
 // A is the backbone's last feature maps, so the map is as coarse as they are: 7 x 7 for an image of 224 x 224.
 //
-// With fewer cells than that, each one sees the whole image and the map says nothing. A is then the output of the last
-// block that has enough. So far from the classifier a channel's gradient changes its sign from cell to cell, and its
-// mean is noise, so each value is weighed by its own gradient:
+// A map of 7 x 7 cells or fewer can miss a nodule by a whole cell. It is sharpened by the output B of the last block
+// that has more cells, and 7 x 7 at least. So far from the classifier a channel's gradient changes its sign from cell
+// to cell, and its mean is noise, so each value is weighed by its own gradient:
 //
-//   map[cell] = sum over c of ReLU(A[cell][c] d logit / d A[cell][c]),  less the median of all cells
+//   fine[cell] = sum over c of ReLU(B[cell][c] d logit / d B[cell][c]),  less the median of all cells
+//
+// That finds the place, but is much the same for every class. The result is fine (map / its peak)^(1/4): the coarse
+// map rules places out, and hardly moves those that it allows.
 #pragma once
 
 #include <span>
@@ -18,8 +21,6 @@
 #include "effnet/models/model.h"
 
 namespace effnet {
-
-constexpr int kLeastHeatMapSide = 7;
 
 // `picture` is as fit_to_input() gives it. Leaves the network in evaluation mode, and its gradients alone.
 report::HeatMap grad_cam(const Model& model, const Image& picture, int target_class);

@@ -122,6 +122,11 @@ Image overlay(const Image& picture, const HeatMap& map) {
   if (peak == 0) return tinted;
   std::vector<float> heat = map.values;
   for (float& value : heat) value = std::isfinite(value) ? std::max(value, 0.F) / peak : 0;
+  for (size_t i = 0; picture.channels == 3 && i < tinted.pixels.size();
+       i += 3) {  // its own colours could pass for heat
+    uint8_t* const pixel = &tinted.pixels[i];
+    std::fill_n(pixel, 3, (77 * pixel[0] + 150 * pixel[1] + 29 * pixel[2]) >> 8);
+  }
 
   std::vector<Taps> across(picture.width);
   for (int x = 0; x < picture.width; ++x) across[x] = taps_at(x, picture.width, map.width);

@@ -16,7 +16,7 @@ struct HeatMap {
   std::vector<float> values;
 };
 
-// A colour picture of the same size. Heat shows from clear through purple and orange to yellow, at the map's maximum.
+// The picture in grey, under heat that shows from clear through purple and orange to yellow, at the map's maximum.
 // A map without a positive value leaves the picture as it is.
 Image overlay(const Image& picture, const HeatMap& map);
 

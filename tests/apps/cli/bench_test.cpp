@@ -76,7 +76,7 @@ TEST_CASE("a benchmark is compared with a saved run of its own kind") {
   std::map<std::string, std::string> verdicts;
   for (const nlohmann::json& change : comparison["changes"]) verdicts[change["name"]] = change["verdict"];
   CHECK(verdicts.at("the step") == "faster");
-  CHECK(verdicts.at("layer " + stem["name"].get<std::string>()) == "slower");
+  CHECK(verdicts.at(stem["name"].get<std::string>()) == "slower");
   CHECK(verdicts.contains("depthwise_backward"));
   CHECK(comparison["other_settings"] == Arguments{"batch_size 4"});
 

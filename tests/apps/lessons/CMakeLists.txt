@@ -27,7 +27,7 @@ if(EFFNET_CUDA)
   effnet_configure(lesson_8_ladder_ptx)
   target_compile_options(lesson_8_ladder_ptx PRIVATE -Og)
   target_link_libraries(lesson_8_ladder_ptx PRIVATE effnet_interpreter effnet_ladder_kernels effnet_ladder_slips effnet_lesson)
-  add_dependencies(lesson_8_ladder_ptx effnet_ptx_of_ladder)
+  add_dependencies(lesson_8_ladder_ptx effnet_ptx_of_ladder effnet_ptx_of_product_90)
   add_dependencies(lessons lesson_8_ladder_ptx)
 
   add_test(NAME lesson_8_names_the_lines_of_a_race COMMAND lesson_8_ladder_ptx --racy)

@@ -77,15 +77,21 @@ TEST_CASE("a small image's heat map is of a finer layer, in any backbone, and le
     int size, cells;
   };
   for (const Case& known : {Case{"efficientnet_b0", 64, 8}, Case{"resnet18", 48, 12}, Case{"small_cnn", 32, 8},
-                            Case{"small_cnn", 56, 7}, Case{"inception_v3", 75, 7}}) {
+                            Case{"small_cnn", 56, 14}, Case{"small_cnn", 64, 8}, Case{"inception_v3", 75, 7}}) {
     INFO(std::string(known.backbone));
     Model model = new_model({.architecture = {.backbone = known.backbone, .size = known.size},
                              .classes = {"a", "b"},
                              .weights = kNoWeights});
     model.network->head().start(HeadStart::pytorch, 1);
-    const report::HeatMap map = grad_cam(model, draw_phantom(PhantomKind::nodule, known.size, Random(1)).image, 1);
-    CHECK((map.height == known.cells && map.width == known.cells));
-    if (known.size != 56) CHECK(std::ranges::max(map.values) > 0);
+    // The second logit is the first one's negative, so that one of the two has evidence.
+    Tensor weight = model.network->find_all<Linear>().back()->weight();
+    const Tensor first = slice(weight.detach(), 0, 0, 1);
+    weight.copy_from(concatenate({first, -first}, 0));
+    const std::vector pictures(2, draw_phantom(PhantomKind::nodule, known.size, Random(1)).image);
+    const std::vector<report::HeatMap> maps = grad_cam(model, pictures, std::vector{0, 1});
+    CHECK((maps[0].height == known.cells && maps[0].width == known.cells));
+    CHECK(std::ranges::max(maps[0].values) + std::ranges::max(maps[1].values) > 0);
+    CHECK(maps[0].values != maps[1].values);
     for (const Tensor& parameter : model.network->parameters())
       REQUIRE((parameter.requires_grad() && !parameter.grad()));
   }

@@ -10,7 +10,6 @@ foreach(architecture 80 90)
 endforeach()
 
 effnet_simulator(effnet_interpreter interpreter/*.cpp)
-add_dependencies(effnet_interpreter effnet_ptx_of_product)
 target_link_libraries(effnet_interpreter PUBLIC effnet_tensor CUDA::toolkit)
 # It has stand-ins for the libraries that the back end was built for.
 target_include_directories(effnet_interpreter SYSTEM PRIVATE
@@ -25,6 +24,7 @@ target_compile_options(effnet_interpreter PRIVATE -O3 -fno-strict-aliasing -ffp-
 
 add_executable(effnet_ptx)
 target_link_libraries(effnet_ptx PRIVATE effnet_interpreter effnet_commands)
+add_dependencies(effnet_ptx effnet_ptx_of_product)
 
 # ---- Tests
 
@@ -43,6 +43,7 @@ target_compile_definitions(ptx_test PRIVATE EFFNET_COMMAND="$<TARGET_FILE:effnet
 # arguments for each registration.
 add_executable(ptx_cuda_test)
 target_link_libraries(ptx_cuda_test PRIVATE effnet_interpreter effnet_card_tests)
+add_dependencies(ptx_cuda_test effnet_ptx_of_product)
 foreach(card t4 a100 h100)
   effnet_register_tests(ptx_cuda_test ${card} EXTRA_ARGS --test-suite-exclude=${card}
                         PROPERTIES ENVIRONMENT EFFNET_SIMULATE=${card})

@@ -5,12 +5,15 @@
 #   NAME.log     what ptxas says of each kernel, such as its number of registers
 #   files.txt    each NAME
 
-# effnet_ptx(GROUP ARCHITECTURE FILE...): adds these to the target effnet_ptx_of_GROUP.
+# effnet_ptx(GROUP ARCHITECTURE FILE...): adds these to the target effnet_ptx_of_GROUP, and makes
+# effnet_ptx_of_GROUP_ARCHITECTURE for them alone.
 function(effnet_ptx group architecture)
-  set(target effnet_ptx_of_${group})
-  if(NOT TARGET ${target})
-    add_custom_target(${target})
+  if(NOT TARGET effnet_ptx_of_${group})
+    add_custom_target(effnet_ptx_of_${group})
   endif()
+  set(target effnet_ptx_of_${group}_${architecture})
+  add_custom_target(${target})
+  add_dependencies(effnet_ptx_of_${group} ${target})
   set(folder ${PROJECT_BINARY_DIR}/ptx/${group}/sm_${architecture})
   separate_arguments(flags NATIVE_COMMAND "${CMAKE_CUDA_FLAGS} ${CMAKE_CUDA_FLAGS_RELEASE}")
   if(CMAKE_CUDA_HOST_COMPILER)

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "effnet/kernels/backend.h"
+#include "effnet/tests/simulator/runtime/cudnn_engines.h"
 #include "effnet/tests/simulator/runtime/libraries.h"
 #include "effnet/tests/simulator/runtime/machine.h"
 #include "effnet/tests/simulator/runtime/memory.h"
@@ -22,9 +22,7 @@ struct cudnnContext {
 namespace effnet::simulator::cudnn {
 namespace {
 
-using Name = cudnnBackendAttributeName_t;
 using Type = cudnnBackendAttributeType_t;
-using Kind = cudnnBackendDescriptorType_t;
 using Numbers = std::vector<int64_t>;
 
 // A mistake of the caller's, as opposed to something that cuDNN does not support.
@@ -53,15 +51,6 @@ cudnnStatus_t set_stream(cudnnHandle_t handle, cudaStream_t stream) {
 }
 
 // ---- Descriptors
-
-// A pass takes two of x, the weight and y, and gives the other.
-struct Pass {
-  Kind kind;
-  std::array<Name, 3> tensors;  // x, the weight and y
-  int result;
-  Name settings, alpha, beta;
-  const char* call;
-};
 
 #define EFFNET_PASS(kind, pass, x, weight, y, result, call)                                                           \
   Pass {                                                                                                              \
@@ -120,25 +109,6 @@ size_t size_of(Type type) {
                        type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   return is_wide ? 8 : 4;
 }
-
-struct TensorFacts {
-  int64_t id, alignment, count;
-  DType type;
-
-  size_t bytes() const { return count * effnet::size_of(type); }
-};
-
-struct Convolution {
-  const Pass* pass;
-  kernels::Window window;
-  std::array<TensorFacts, 3> tensors;
-};
-
-struct Engine {
-  std::vector<cudnnBackendNumericalNote_t> notes;
-  bool is_fit = false, is_compiled = false, is_supported = true;
-  size_t workspace_bytes = 0;
-};
 
 struct Descriptor {
   Kind kind;
@@ -290,34 +260,7 @@ cudnnStatus_t finalize(cudnnBackendDescriptor_t raw) {
   return status;
 }
 
-// ---- Engines
-
-// What real cards offer varies, so these differ on purpose: only sm_90 gives an fp32 weight gradient from 16 bits, no
-// engine takes uneven padding at sm_75, and the one for true fp32 is among the fallbacks.
-std::vector<Engine> engines_for(const Convolution& convolution, cudnnBackendHeurMode_t mode) {
-  const auto& [x, weight, y] = convolution.tensors;
-  const kernels::Window& w = convolution.window;
-  const int capability = machine().card().model.capability;
-  const bool widens = convolution.pass->result == 1 && weight.type == DType::f32 && capability >= 90;
-  const bool is_even = w.out_height == 1 + (w.height + 2 * w.pad_top - w.kernel_height) / w.stride;
-  if (x.type != y.type || (weight.type != x.type && !widens)) return {};
-  if (capability < 80 && (x.type == DType::bf16 || !is_even)) return {};
-  const bool in_fp32 = x.type == DType::f32;
-  if (mode == CUDNN_HEUR_MODE_FALLBACK) return {{.is_fit = in_fp32}};
-
-  std::vector<cudnnBackendNumericalNote_t> usual;
-  if (!in_fp32) usual = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE};
-  std::vector<Engine> engines{{.notes = usual, .is_supported = false},
-                              {.notes = usual, .is_compiled = true},
-                              {.notes = usual, .workspace_bytes = size_t{4} << 30}};
-  for (const auto flaw : {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
-                          CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_WINOGRAD}) {
-    engines.emplace_back(Engine{usual}).notes.push_back(flaw);
-  }
-  engines.push_back(
-      {.notes = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, .is_fit = !in_fp32, .workspace_bytes = weight.bytes()});
-  return engines;
-}
+// ---- Asking
 
 cudnnStatus_t get_attribute(cudnnBackendDescriptor_t raw, Name name, Type type, int64_t room, int64_t* count,
                             void* values) {
@@ -357,23 +300,6 @@ cudnnStatus_t get_attribute(cudnnBackendDescriptor_t raw, Name name, Type type, 
 }
 
 // ---- Running
-
-// In fp32 on the CPU back end, with one rounding of the result.
-void compute(const Convolution& convolution, const std::array<void*, 3>& addresses) {
-  static kernels::PlainKernels& cpu = kernels::open_cpu_backend().release()->plain();
-  const int result = convolution.pass->result;
-  std::array<std::vector<float>, 3> wide;
-  for (int i = 0; i < 3; ++i) {
-    const TensorFacts& tensor = convolution.tensors[i];
-    wide[i].resize(tensor.count);
-    if (i != result) cpu.convert({addresses[i], tensor.type}, {wide[i].data()}, tensor.count);
-  }
-  const kernels::View x{wide[0].data()}, weight{wide[1].data()}, y{wide[2].data()};
-  if (result == 2) cpu.convolve({convolution.window, x, weight, y});
-  if (result == 1) cpu.convolve_backward({convolution.window, x, weight, y, {}, weight.as<float>()});
-  if (result == 0) cpu.convolve_backward({convolution.window, x, weight, y, x, nullptr});
-  cpu.convert({wide[result].data()}, {addresses[result], convolution.tensors[result].type}, std::ssize(wide[result]));
-}
 
 cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t raw_plan, cudnnBackendDescriptor_t raw_pack) {
   const Descriptor* const plan = find(raw_plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, /*is_final=*/true);

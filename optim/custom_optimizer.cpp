@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "effnet/kernels/backend.h"
 #include "effnet/kernels/platform/error.h"
 #include "effnet/layers/ops/ops.h"
 
@@ -23,13 +22,6 @@ CustomOptimizer::CustomOptimizer(const std::vector<Tensor>& parameters, const Op
   zero_ = Tensor::zeros({}, device);
   kept_["steps"] = Tensor::zeros({}, device);
   for (const std::string& name : names) kept_["rule." + name] = Tensor::zeros(weights().shape(), device);
-}
-
-// A float of kernels::UpdateState, without leaving the device.
-Tensor CustomOptimizer::status_field(size_t offset) const {
-  Tensor field = Tensor::empty({}, zero_.device());
-  field.device().backend().copy(field.mutable_data(), kept_.at("status").view().as<uint8_t>() + offset, sizeof(float));
-  return field;
 }
 
 // A GPU cannot be asked whether the step was refused without waiting for it. So the rule always runs, in a refused step

@@ -32,8 +32,6 @@ class CustomOptimizer : public Optimizer {
   virtual void update(const Step& step, Tensor& weights, NamedTensors& kept) const = 0;
 
  private:
-  Tensor status_field(size_t offset) const;
-
   std::vector<std::string> names_;
   Tensor decay_, zero_;
 };

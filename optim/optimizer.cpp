@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "effnet/kernels/platform/error.h"
+#include "effnet/layers/fused/fusion.h"
+#include "effnet/layers/ops/ops.h"
 #include "effnet/layers/ops/strides.h"
 
 namespace effnet {
@@ -95,6 +98,30 @@ void Optimizer::step() {
        .first = kept_.at("first").mutable_data(),
        .second = has_second_average(rule_.kind) ? kept_.at("second").mutable_data() : nullptr,
        .rate_factors = rate_factors_ ? rate_factors_.data() : nullptr});
+  rule_.scales_loss = false;
+}
+
+bool Optimizer::scales_loss() const { return has_loss_scale_ && needs_loss_scale(weights_.device()); }
+
+Tensor Optimizer::scaled(const std::function<Tensor()>& loss) {
+  rule_.scales_loss = scales_loss();
+  if (!rule_.scales_loss) return loss();
+  const ScaledGradients in_fp16;
+  return loss() * status_field(offsetof(kernels::UpdateState, loss_scale));
+}
+
+void Optimizer::set_loss_scale(float scale) {
+  kernels::UpdateState state = status();
+  state.loss_scale = setting("loss scale", scale);
+  has_loss_scale_ = scale > 0;
+  if (!has_loss_scale_) state.skipped_steps += std::exchange(state.refused_steps, 0);
+  status_.upload(&state);
+}
+
+Tensor Optimizer::status_field(size_t offset) const {
+  Tensor field = Tensor::empty({}, status_.device());
+  field.device().backend().copy(field.mutable_data(), status_.view().as<uint8_t>() + offset, sizeof(float));
+  return field;
 }
 
 void Optimizer::scale_rate(const std::vector<Tensor>& parameters, double factor) {
@@ -127,7 +154,15 @@ NamedTensors Optimizer::state() const {
   return state;
 }
 
-void Optimizer::load_state(const NamedTensors& state) {
+void Optimizer::load_state(const NamedTensors& saved) {
+  // A run from before there was a loss scale gets one of 0, and so goes on in the type that it had.
+  NamedTensors state = saved;
+  if (const auto old = state.find("status"); old != state.end() && old->second.dtype() == DType::u8 &&
+                                             old->second.shape() == Shape{offsetof(kernels::UpdateState, loss_scale)}) {
+    Tensor longer = Tensor::zeros(status_.shape(), Device::cpu(), DType::u8);
+    longer.alias(old->second.shape()).copy_from(old->second);
+    old->second = longer;
+  }
   for (const auto& [name, tensor] : kept_) {
     const auto found = state.find(name);
     if (found != state.end() && found->second.shape() == tensor.shape() && found->second.dtype() == tensor.dtype())
@@ -135,7 +170,9 @@ void Optimizer::load_state(const NamedTensors& state) {
     throw Error(fmt::format("the optimizer's tensor {} is missing, or belongs to another model", name));
   }
   for (auto& [name, tensor] : kept_) tensor.copy_from(state.at(name));
-  learning_rate_ = status().learning_rate;
+  const kernels::UpdateState loaded = status();
+  learning_rate_ = loaded.learning_rate;
+  has_loss_scale_ = loaded.loss_scale > 0;
 }
 
 Sgd::Sgd(const std::vector<Tensor>& parameters, const Options& options)

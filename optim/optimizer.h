@@ -10,6 +10,7 @@
 // Weight decay applies to matrices and filters only, not to biases and norms.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "effnet/kernels/formulas/optimizer.h"
@@ -29,6 +30,18 @@ class Optimizer {
   // A step whose gradient is not finite changes nothing, and is counted in status().refused_steps.
   virtual void step();
 
+  // Lets a T4 train in fp16, where a plain loss.backward() runs in fp32:
+  //
+  //   optimizer.scaled([&] { return cross_entropy(model(images), labels); }).backward();
+  //
+  // On such a card it returns the loss times status().loss_scale, which the next step() takes out again. So use it for
+  // all of a step's losses or for none. A step that overflows is skipped, and lowers the scale. Elsewhere it only
+  // calls the function.
+  Tensor scaled(const std::function<Tensor()>& loss);
+  bool scales_loss() const;
+  // A scale of 0 gives up fp16 for good, and then takes the steps refused so far for overflows. Waits for the device.
+  void set_loss_scale(float scale);
+
   float learning_rate() const { return learning_rate_; }
   // Call it outside a captured step; the next replay uses the new rate.
   void set_learning_rate(float rate);
@@ -43,7 +56,7 @@ class Optimizer {
 
   // Copies on the CPU of the running averages and the step count, for a checkpoint.
   NamedTensors state() const;
-  void load_state(const NamedTensors& state);
+  void load_state(const NamedTensors& saved);
 
  protected:
   Optimizer(const std::vector<Tensor>& parameters, const kernels::UpdateRule& rule, double learning_rate);
@@ -51,12 +64,16 @@ class Optimizer {
   int64_t decayed() const { return decayed_; }                  // so many of the first weights decay
   const Tensor& rate_factors() const { return rate_factors_; }  // [runs of weights][1]; not there if all are 1
 
+  // A float of kernels::UpdateState, without leaving the device.
+  Tensor status_field(size_t offset) const;
+
   // All that a checkpoint holds: "status", "first", any "second", and what a subclass adds.
   NamedTensors kept_;
 
  private:
   kernels::UpdateRule rule_;
   float learning_rate_ = 0;
+  bool has_loss_scale_ = true;
   int64_t decayed_ = 0;
   Tensor weights_, gradients_, status_, rate_factors_;
   std::vector<std::pair<Tensor, int64_t>> places_;  // each parameter, and where it starts

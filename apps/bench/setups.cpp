@@ -1,5 +1,7 @@
 #include "effnet/apps/bench/setups.h"
 
+#include "effnet/layers/fused/fusion.h"
+
 namespace effnet::bench {
 namespace {
 
@@ -219,6 +221,7 @@ Setup layer_setup(const LayerCall& call) {
       if (parameter.rank() > 1) operands.add_result([parameter] { return parameter.grad(); });
     }
     return [=] {
+      const ScaledGradients as_in_training;
       state->x_grad = {};
       // As if an earlier layer had made x, so its gradient is handed over and not added up.
       const Tensor y = forward(record("input", state->x, {state->upstream}, [state](const Tensor& grad) {

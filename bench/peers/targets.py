@@ -4,11 +4,17 @@
 
 The folder holds effnet and cuda_test. Without a part all run, in the order below, which takes an hour or two. The
 report is written after each figure. A part that is run again replaces its own rows and keeps the others.
+
+To measure a T4's code on a newer card, whose driver then compiles it from PTX, build nothing but that:
+
+    cmake -B build-75 -G Ninja -DCMAKE_CUDA_ARCHITECTURES=75-virtual && cmake --build build-75
+    python bench/peers/targets.py build-75/bin --code 75 --data XRAYS --out runs/targets-75
 """
 
 import argparse
 import json
 import os
+import re
 import sys
 import tempfile
 import time
@@ -112,6 +118,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, help="X-rays with a test split; default: $EFFNET_TEST_DATA/covid-317")
     parser.add_argument("--weights", default="timm/efficientnet_b0.ra_in1k", help="B0's: a hub name, file or folder")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
+    parser.add_argument("--code", type=int, metavar="SM", help="stop unless the card runs code for this architecture")
     parser.add_argument("--small", action="store_true", help="tiny sizes and eager PyTorch, to try the script")
     parser.add_argument("--seed", type=int, default=0, help="picks the six samples; take a new one after tuning")
     parser.add_argument("--together", type=int, default=1, help="rivals that compile at once; 6 fit in 80 GB")
@@ -133,11 +140,15 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(
-            **{key: value for key, value in vars(arguments).items() if key != "parts"},
+            **{key: value for key, value in vars(arguments).items() if key not in ("parts", "code")},
             scratch=Path(scratch),
             log=Path(scratch) / "info.log",
         )
-        report = Report(arguments.out, setting.conditions())
+        conditions = setting.conditions()
+        # The description names the card's architecture, and then the code's if that is another.
+        if arguments.code is not None and re.findall(r"sm_(\d+)", conditions["gpu"])[-1:] != [str(arguments.code)]:
+            sys.exit(f"GPU: {conditions['gpu']}. Build with -DCMAKE_CUDA_ARCHITECTURES={arguments.code}-virtual")
+        report = Report(arguments.out, conditions)
         for name in arguments.parts or PARTS:
             setting.log = arguments.out / f"{name}.log"
             setting.log.write_text("")

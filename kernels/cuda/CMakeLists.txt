@@ -19,9 +19,9 @@ elseif(NOT usable)
 endif()
 
 # Each architecture takes minutes, so the default is the first card's alone. A login node or a container has no card:
-# there sm_80's code serves every Ampere and Ada card, and sm_90's serves Hopper and, as PTX, what came after it.
+# there sm_75's code serves Turing, sm_80's Ampere and Ada, and sm_90's Hopper and, as PTX, what came after it.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(architecture 80-real 90)
+  set(architecture 75-real 80-real 90)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
   if(cards MATCHES "^([0-9]+)\\.([0-9])")
@@ -50,7 +50,7 @@ file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
 file(GLOB plain_kernels card.cu plain/*.cu)
 list(REMOVE_ITEM kernels ${plain_kernels})
 effnet_cuda_objects(effnet_cuda_kernels ${kernels})
-# These compile quickly and are all that sm_75 runs, so every build serves such a card.
+# These compile quickly and are enough to train in fp32, so even a build for other cards serves a T4.
 effnet_cuda_objects(effnet_cuda_plain_kernels ${plain_kernels})
 if(CMAKE_CUDA_ARCHITECTURES MATCHES "^[0-9]" AND NOT CMAKE_CUDA_ARCHITECTURES MATCHES "75")
   set_property(TARGET effnet_cuda_plain_kernels APPEND PROPERTY CUDA_ARCHITECTURES 75-real)

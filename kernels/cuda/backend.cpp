@@ -61,7 +61,7 @@ class CudaMark final : public Mark {
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int ordinal) : gpu_(ordinal), uploader_(gpu_), plain_(gpu_) {
-    if (gpu_.card().architecture < 80) return;
+    if (fused_architecture() != gpu_.card().architecture) return;  // a build for other cards
     fused_ = make_fused_kernels(gpu_);
     folded_ = make_folded_kernels(gpu_);
   }
@@ -76,6 +76,8 @@ class CudaBackend final : public Backend {
     // Machine code serves one generation. For a later one the driver compiles the PTX.
     if (card.architecture / 10 != card.capability / 10) {
       text += "; a build with -DCMAKE_CUDA_ARCHITECTURES=" + capability + " starts sooner";
+    } else if (!fused_) {
+      text += "; a build with -DCMAKE_CUDA_ARCHITECTURES=" + capability + " has the 16-bit kernels";
     }
     return text + ")";
   }

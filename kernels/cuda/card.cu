@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kOldestCapability = 75;
 
-// Never launched. It is compiled like all the others, so it tells what they were compiled for.
+// Never launched. It is compiled like the plain kernels, so it tells what they were compiled for.
 __global__ void probe() {}
 
 std::string version_text(int version) {
@@ -47,21 +47,19 @@ int count_cards() {
   return count;
 }
 
-int compiled_architecture(const Card& card) {
+}  // namespace
+
+int compiled_architecture(const void* kernel) {
   cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe));
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
       status == cudaErrorUnsupportedPtxVersion) {
     cudaGetLastError();
-    const std::string capability = std::to_string(card.capability);
-    throw Error("this build has no code for the " + card.name + " (sm_" + capability +
-                "). Build again with -DCMAKE_CUDA_ARCHITECTURES=" + capability);
+    return 0;
   }
   check(status, "load the kernels");
   return attributes.ptxVersion;
 }
-
-}  // namespace
 
 Card open_card(int ordinal) {
   const int count = count_cards();
@@ -83,7 +81,12 @@ Card open_card(int ordinal) {
                 ") is too old: effnet needs sm_75 (Turing) or newer. Use the CPU");
   }
   check(cudaSetDevice(ordinal), "open the card");
-  card.architecture = compiled_architecture(card);
+  card.architecture = compiled_architecture(reinterpret_cast<const void*>(probe));
+  if (card.architecture == 0) {
+    const std::string capability = std::to_string(card.capability);
+    throw Error("this build has no code for the " + card.name + " (sm_" + capability +
+                "). Build again with -DCMAKE_CUDA_ARCHITECTURES=" + capability);
+  }
   return card;
 }
 

@@ -11,6 +11,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "effnet/kernels/view.h"
+
 namespace effnet::kernels::cuda {
 
 // Throws OutOfMemory or an Error that names the action, such as "launch a kernel".
@@ -27,10 +29,16 @@ struct Card {
   int l2_bytes = 0;
   int driver = 0;        // the newest CUDA that the driver supports: 12030 for 12.3
   std::string identity;  // of this very card, and its driver
+
+  // What kIsTuring is in that code, and the type that real16 is there; see types.cuh.
+  bool is_turing() const { return architecture < 80; }
+  DType training_type() const { return is_turing() ? DType::f16 : DType::bf16; }
 };
 
 // Makes the card the current one. Throws an Error that says why it cannot be used.
 Card open_card(int ordinal);
+// What the current card's code of this kernel was compiled for; 0 if the build has none that it can run.
+int compiled_architecture(const void* kernel);
 
 class Gpu;
 

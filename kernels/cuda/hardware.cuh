@@ -4,7 +4,6 @@
 #pragma once
 
 #include <bit>
-#include <type_traits>
 
 #include "effnet/kernels/cuda/instructions.cuh"
 
@@ -41,11 +40,11 @@ EFFNET_DEVICE void wait_for_copies(int pending) {
 // The two numbers of a pair of bf16 or f16.
 template <class T = bf16>
 EFFNET_DEVICE float first_of(uint32_t pair) {
-  return std::is_same_v<T, bf16> ? float_from_bits(pair << 16) : floats_of_halves(pair).x;
+  return kIsBf16<T> ? float_from_bits(pair << 16) : floats_of_halves(pair).x;
 }
 template <class T = bf16>
 EFFNET_DEVICE float second_of(uint32_t pair) {
-  return std::is_same_v<T, bf16> ? float_from_bits(pair & 0xffff0000U) : floats_of_halves(pair).y;
+  return kIsBf16<T> ? float_from_bits(pair & 0xffff0000U) : floats_of_halves(pair).y;
 }
 
 EFFNET_DEVICE Fragment as_fragment(uint4 pairs) { return {{pairs.x, pairs.y, pairs.z, pairs.w}}; }

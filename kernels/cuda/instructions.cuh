@@ -2,16 +2,7 @@
 // The host shim (tests/simulator/shim) replaces this header with one for the host compiler.
 #pragma once
 
-#include <type_traits>
-
 #include "effnet/kernels/cuda/types.cuh"
-
-// For instructions that sm_75 lacks. The kernels that use them compile for it, but are never launched there.
-#if __CUDA_ARCH__ >= 800
-#define EFFNET_SM80(instruction) instruction
-#else
-#define EFFNET_SM80(instruction) "trap;"
-#endif
 
 namespace effnet::kernels::cuda {
 
@@ -73,6 +64,10 @@ EFFNET_DEVICE T* offset(T* pointer, int count, int pitch) {
 }
 
 EFFNET_DEVICE void prefetch_to_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+EFFNET_DEVICE void prefetch_if(bool condition, const void* address) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p prefetch.global.L2 [%1]; }" ::"r"(int{condition}),
+               "l"(address));
+}
 
 // Predicated stores: written as an `if`, each would become a branch that splits the arithmetic around it. Only the
 // widest keeps its place among the thread's other accesses, so a kernel must not read back what the others write.
@@ -125,19 +120,29 @@ EFFNET_DEVICE SharedAddress shared_address(const void* pointer) {
 }
 
 // If `wanted`, starts a 16-byte copy from global to shared memory. If not `valid`, it writes zeros and reads nothing.
+// On Turing the bytes pass through registers, and the copy is finished when this returns.
 EFFNET_DEVICE void copy_async(SharedAddress to, const void* from, bool valid, bool wanted = true) {
-  asm volatile(
-      EFFNET_SM80("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }")
-      :
-      : "r"(to), "l"(from), "r"(valid ? 16 : 0), "r"(int{wanted})
-      : "memory");
+  if constexpr (kIsTuring) {
+    uint4 bytes = {};
+    load_if(valid && wanted, bytes, from);
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.shared.v4.b32 [%1], {%2,%3,%4,%5}; }" ::"r"(int{wanted}),
+                 "r"(to), "r"(bytes.x), "r"(bytes.y), "r"(bytes.z), "r"(bytes.w)
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2; }"
+                 :
+                 : "r"(to), "l"(from), "r"(valid ? 16 : 0), "r"(int{wanted})
+                 : "memory");
+  }
 }
 // Closes the group of copies that this thread has started since its last commit.
-EFFNET_DEVICE void commit_copies() { asm volatile(EFFNET_SM80("cp.async.commit_group;")::: "memory"); }
+EFFNET_DEVICE void commit_copies() {
+  if constexpr (!kIsTuring) asm volatile("cp.async.commit_group;" ::: "memory");
+}
 // Waits until at most kPending of this thread's groups are unfinished.
 template <int kPending>
 EFFNET_DEVICE void wait_for_copies() {
-  asm volatile(EFFNET_SM80("cp.async.wait_group %0;")::"n"(kPending) : "memory");
+  if constexpr (!kIsTuring) asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
 // ---- Tensor cores. The whole warp must call these.
@@ -159,7 +164,7 @@ EFFNET_DEVICE Fragment load_matrices_transposed(SharedAddress row) {
                : "memory");
   return f;
 }
-// The first half of load_matrices: only the addresses of lanes 0 to 15 count.
+// The first half of load_matrices: only the addresses of lanes 0 to 15 count, but on Turing all must be valid.
 EFFNET_DEVICE uint2 load_two_matrices(SharedAddress row) {
   uint2 pairs;
   asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];"
@@ -196,12 +201,20 @@ EFFNET_DEVICE void store_matrices_transposed(SharedAddress row, const Fragment& 
 // half of b, each transposed. d[0], d[1] lie where a.pair[0] does, and d[2], d[3] eight rows below.
 template <class T = bf16>
 EFFNET_DEVICE void mma_16x8x16(float* d, const Fragment& a, uint32_t b0, uint32_t b1) {
-#define EFFNET_MMA(type)                                                        \
-  asm(EFFNET_SM80("mma.sync.aligned.m16n8k16.row.col.f32." type "." type        \
-                  ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};") \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                          \
+#define EFFNET_MMA(type)                                           \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])             \
       : "r"(a.pair[0]), "r"(a.pair[1]), "r"(a.pair[2]), "r"(a.pair[3]), "r"(b0), "r"(b1))
-  if constexpr (std::is_same_v<T, bf16>) {
+  if constexpr (kIsTuring) {  // two products of half the depth
+    static_assert(!kIsBf16<T>);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a.pair[2 * half]), "r"(a.pair[2 * half + 1]), "r"(half == 0 ? b0 : b1));
+    }
+  } else if constexpr (kIsBf16<T>) {
     EFFNET_MMA("bf16");
   } else {
     EFFNET_MMA("f16");
@@ -225,13 +238,13 @@ template <class T = bf16>
 EFFNET_DEVICE uint32_t pack_pair(float first, float second) {
   uint32_t pair;
 #if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<T, bf16>) {
+  if constexpr (kIsBf16<T>) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   }
 #else
-  if constexpr (std::is_same_v<T, bf16>) {
+  if constexpr (kIsBf16<T>) {
     const auto round = [](float x) { return x != x ? 0x7fffU : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16; };
     pair = round(first) | round(second) << 16;
   } else {

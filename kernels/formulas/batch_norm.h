@@ -57,8 +57,10 @@ EFFNET_HOST_DEVICE void settle_forward(const Norm& norm, int c, const Moments& m
     mean = static_cast<float>(moments.pivot + offset);
     variance = batch_variance < 0 ? 0 : static_cast<float>(batch_variance);  // lets a NaN through
     const float unbias = moments.count > 1 ? static_cast<float>(moments.count / (moments.count - 1)) : 1;
-    norm.running_mean[c] = (1 - momentum) * running_mean + momentum * mean;
-    norm.running_variance[c] = (1 - momentum) * running_variance + momentum * variance * unbias;
+    if (std::isfinite(variance)) {  // a step that has overflowed is refused, and must leave nothing behind
+      norm.running_mean[c] = (1 - momentum) * running_mean + momentum * mean;
+      norm.running_variance[c] = (1 - momentum) * running_variance + momentum * variance * unbias;
+    }
   }
   const float inverse_deviation = 1 / sqrtf(variance + norm.epsilon), scale = norm.gamma[c] * inverse_deviation;
   norm.scale()[c] = scale;

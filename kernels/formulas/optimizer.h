@@ -16,6 +16,7 @@ struct UpdateRule {
   float first_rate = 0, second_rate = 0;  // 1 - beta, which fp32 holds more exactly than beta
   float epsilon = 0, weight_decay = 0;
   float max_gradient_norm = 0;  // 0 for no clipping
+  bool scales_loss = false;     // the gradients are UpdateState::loss_scale times too large
 };
 
 // What changes from step to step. It lives on the device, so that one captured graph serves every step.
@@ -26,6 +27,11 @@ struct UpdateState {
   float gradient_norm = 0;    // of the latest step, before clipping
   float gradient_scale = 1;
   float first_correction = 1, second_correction = 1;  // 1 / (1 - beta^steps)
+
+  // See adapt_loss_scale(). Older checkpoints end before these.
+  float loss_scale = 0x1p14F;  // 0 once fp16 is given up
+  int32_t steps_at_scale = 0;
+  int32_t skipped_steps = 0;  // those that overflowed at too large a scale, and changed nothing else
 };
 
 // What a rule knows beside its weight. `decay` is the weight decay, or 0 for a weight that has none.
@@ -135,16 +141,30 @@ struct Update {
   }
 };
 
+// Most gradients of activations lie below 2^-14, where fp16 starts to lose digits. So the loss is multiplied by a power
+// of two, which is kept near the largest that overflows nothing (Micikevicius et al., 2018). Returns whether the step's
+// gradient is not finite, and a smaller scale may mend that.
+EFFNET_HOST_DEVICE bool adapt_loss_scale(UpdateState& state) {
+  constexpr int kStepsToDouble = 200;
+  const bool overflows = !std::isfinite(state.gradient_norm), shrinks = overflows && state.loss_scale > 1;
+  state.steps_at_scale = overflows ? 0 : (state.steps_at_scale + 1) % kStepsToDouble;
+  if (shrinks) state.loss_scale = fmaxf(state.loss_scale / 4, 1);
+  if (!overflows && state.steps_at_scale == 0) state.loss_scale = fminf(2 * state.loss_scale, 0x1p24F);
+  return shrinks;
+}
+
 // Once a step, before any weight.
 EFFNET_HOST_DEVICE void begin_update(const UpdateRule& rule, UpdateState& state, double gradient_sum_of_squares) {
-  state.gradient_norm = static_cast<float>(std::sqrt(gradient_sum_of_squares));
+  const float unscale = rule.scales_loss ? 1 / state.loss_scale : 1;
+  state.gradient_norm = static_cast<float>(std::sqrt(gradient_sum_of_squares)) * unscale;
+  const bool blames_scale = rule.scales_loss && adapt_loss_scale(state);
   if (!std::isfinite(state.gradient_norm)) {
-    ++state.refused_steps;
+    ++(blames_scale ? state.skipped_steps : state.refused_steps);
     return;
   }
   ++state.steps;
   state.gradient_scale =
-      rule.max_gradient_norm > 0 ? fminf(1, rule.max_gradient_norm / (state.gradient_norm + 1e-6F)) : 1;
+      unscale * (rule.max_gradient_norm > 0 ? fminf(1, rule.max_gradient_norm / (state.gradient_norm + 1e-6F)) : 1);
   if (rule.first_rate == 0) return;
   state.first_correction = -1 / expm1f(static_cast<float>(state.steps) * log1pf(-rule.first_rate));
   state.second_correction = -1 / expm1f(static_cast<float>(state.steps) * log1pf(-rule.second_rate));

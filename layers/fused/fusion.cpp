@@ -7,11 +7,22 @@ namespace effnet {
 
 namespace {
 
+thread_local int scaled_scopes = 0;
+
 bool allows_fast_kernels(Device device) { return device.fuses() && !device.forbids_rounding(); }
 
 }  // namespace
 
+bool needs_loss_scale(Device device) {
+  const kernels::FusedKernels* const fused = device.backend().fused();
+  return allows_fast_kernels(device) && fused != nullptr && fused->activation_type() == DType::f16;
+}
+
+ScaledGradients::ScaledGradients() { ++scaled_scopes; }
+ScaledGradients::~ScaledGradients() { --scaled_scopes; }
+
 kernels::FusedKernels* fused_kernels(Device device) {
+  if (grad_enabled() && scaled_scopes == 0 && needs_loss_scale(device)) return nullptr;
   return allows_fast_kernels(device) ? device.backend().fused() : nullptr;
 }
 

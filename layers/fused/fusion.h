@@ -17,10 +17,23 @@
 
 namespace effnet {
 
-// Null if the device has none, or if its mode forbids fusing or, on a card, the rounding that these kernels do.
+// Whether the device would train in fp16, as a T4 does. That type loses small gradients unless the loss is scaled up.
+bool needs_loss_scale(Device device);
+
+// While one lives, whatever this thread records will get the gradient of a scaled loss. See Optimizer::scaled().
+class ScaledGradients {
+ public:
+  ScaledGradients();
+  ~ScaledGradients();
+  ScaledGradients(const ScaledGradients&) = delete;
+  ScaledGradients& operator=(const ScaledGradients&) = delete;
+};
+
+// Null if the device has none, or if its mode forbids fusing or, on a card, the rounding that these kernels do. Also
+// null while ops are recorded without the loss scale that it needs, so a plain loss.backward() is right on any card.
 kernels::FusedKernels* fused_kernels(Device device);
-// Also null unless `layer` is a fixed function here: no gradient is wanted, and nothing in it uses batch statistics or
-// drops values.
+// Null for the same devices and modes, and unless `layer` is a fixed function here: no gradient is wanted, and nothing
+// in it uses batch statistics or drops values.
 kernels::FoldedKernels* folded_kernels(Module& layer, const Tensor& x);
 
 enum class Direction { forward, backward };

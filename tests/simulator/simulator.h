@@ -41,12 +41,14 @@ struct CardModel {
   size_t memory_bytes = size_t{80} << 30;
   int l2_kilobytes = 3;  // small, so that a benchmark soon outgrows it
   Defect defect;
+  bool has_only_plain_kernels = false;  // as a T4 has from a build for other cards
 };
 
 constexpr CardModel kT4{"T4", 75, 64, 40, 0, size_t{15} << 30, 4 << 10};
 constexpr CardModel kA100{"A100", 80, 163, 108, 0, size_t{40} << 30, 40 << 10};
 constexpr CardModel kRtx4090{"RTX 4090", 89, 99, 128, 0, size_t{24} << 30, 72 << 10};
 constexpr CardModel kH100{"H100", 90, 227, 132, 0, size_t{80} << 30, 50 << 10};
+constexpr CardModel kTuringCodeOnH100{"H100", 90, 227, 132, 75, size_t{80} << 30, 50 << 10};
 
 // Returns the new card's ordinal. Card 0 is there from the start.
 int add_card(const CardModel& model);

@@ -106,11 +106,11 @@ Rung rung_of(const char* name, void (*depthwise)(Gpu&, const Depthwise&)) {
 std::vector<Rung> rungs(Device card) {
   std::vector<Rung> all{rung_of("1 naive", naive_depthwise), rung_of("2 coalesced", coalesced_depthwise),
                         rung_of("3 sliding", sliding_depthwise)};
-  if (card.backend().fused() != nullptr) {
+  if (card.backend().fused() != nullptr && card.backend().fused()->activation_type() == DType::bf16) {
     all.push_back(shipped_rung("4 shipped", false));
     all.push_back(shipped_rung("4 with norm and SiLU", true));
   } else {
-    fmt::print("The shipped kernel is left out: it needs sm_80 or newer.\n");
+    fmt::print("The shipped kernel is left out: it takes bf16 only on sm_80 or newer.\n");
   }
   all.push_back(rung_of("yours", my_depthwise));
   return all;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "effnet/apps/study/card/specimen.h"
 #include "effnet/apps/study/infer/inference_step.h"
@@ -135,8 +136,12 @@ class Training {
   void step() {
     optimizer().weights().device().seed(1);
     step_->run(labels_, {static_cast<int>(labels_.size())}, tally_);
+    is_scaled_ = optimizer().scales_loss();
   }
-  Values results() { return optimizer().gradients().values(); }
+  Values results() {
+    unscale_gradients();
+    return optimizer().gradients().values();
+  }
   void spoil_results() { optimizer().zero_grad(); }
   Optimizer& optimizer() { return step_->optimizer(); }
 
@@ -146,7 +151,8 @@ class Training {
   }
 
   // A layer's tensors count as one, since some alone, such as a bias before a norm, have no gradient to speak of.
-  NamedValues by_layer(bool statistics) const {
+  NamedValues by_layer(bool statistics) {
+    unscale_gradients();
     NamedValues layers;
     for (const Parameter& parameter : network_->tensors()) {
       if (statistics ? !parameter.is_buffer : !parameter.tensor.requires_grad()) continue;
@@ -158,10 +164,16 @@ class Training {
   }
 
  private:
+  void unscale_gradients() {
+    Tensor all = optimizer().gradients();
+    if (std::exchange(is_scaled_, false)) all.copy_from(all * (1 / optimizer().status().loss_scale));
+  }
+
   std::unique_ptr<Classifier> network_;
   std::vector<int> labels_;
   std::optional<TrainingStep> step_;
   Tally tally_;
+  bool is_scaled_ = false;
 };
 
 // ---- The check
@@ -183,8 +195,8 @@ class Check {
   }
 
   void training(double seconds) {
-    Training run(job_, repeats_, specimen_, job_.batch, device_);
-    step_plainly(run);
+    const std::unique_ptr<Training> first_step = trained_on_card();
+    Training& run = *first_step;
     const Values loss = run.mean_loss();
     const bool in_bf16 = fused_kernels(device_) != nullptr && fused_kernels(device_)->activation_type() == DType::bf16;
     const double least = in_bf16 ? 0.04 : 0.01;
@@ -218,6 +230,19 @@ class Check {
     for (const int number : numbers)
       all.insert(all.end(), rows.begin() + number * width, rows.begin() + (number + 1) * width);
     return all;
+  }
+
+  // After one step. If that overflows at the first loss scale, it starts anew with the lower one, as a job would go on.
+  std::unique_ptr<Training> trained_on_card() const {
+    for (std::optional<float> scale;;) {
+      auto run = std::make_unique<Training>(job_, repeats_, specimen_, job_.batch, device_);
+      if (scale) run->optimizer().set_loss_scale(*scale);
+      step_plainly(*run);
+      const kernels::UpdateState status = run->optimizer().status();
+      if (status.loss_scale == 0) throw Diverged("no loss scale keeps the step finite");
+      if (status.skipped_steps == 0) return run;
+      scale = status.loss_scale;
+    }
   }
 
   std::unique_ptr<Training> trained_on_cpu(DType rounding) const {

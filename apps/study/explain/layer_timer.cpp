@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "effnet/apps/study/stopwatch.h"
+#include "effnet/layers/fused/fusion.h"
 #include "effnet/layers/ops/ops.h"
 #include "effnet/tensor/graph.h"
 
@@ -28,6 +29,7 @@ double time_layer_ms(const TimedLayer& layer, Job job, Device device) {
     layer.run(x);
   };
   const auto train = [&] {
+    const ScaledGradients as_in_training;
     // As if an earlier layer had made x: its gradient is computed, but not added to anything.
     const auto discard = [](const Tensor& /*grad*/) { return Gradients{}; };
     const Tensor y = layer.run(layer.input_needs_grad ? record("input", x, {upstream}, discard) : x);

@@ -6,7 +6,9 @@
 #include <array>
 #include <cmath>
 
+#include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/cluster/replicas.h"
+#include "effnet/layers/fused/fusion.h"
 #include "effnet/layers/modules/batch_norm.h"
 #include "effnet/layers/modules/batch_part.h"
 #include "effnet/layers/ops/loss.h"
@@ -76,18 +78,28 @@ TrainingStep::TrainingStep(Classifier& network, Parts parts)
 
 TrainingStep::~TrainingStep() = default;
 
-void TrainingStep::add_gradients(bool ends_update) {
+Tensor TrainingStep::forward() {
   const Batch batch = parts_.staged();
-  const Tensor logits = network_(batch.images), loss = parts_.loss(logits, batch.targets);
+  const Tensor logits = network_(batch.images);
+  Tensor loss = parts_.loss(logits, batch.targets);
   outcome_.alias({}).copy_from(loss);
   outcome_.alias(logits.shape(), 1).copy_from(logits);
-  if (sum_ && ends_update) return sum_->backward(loss, device_share_);
-  loss.backward(device_share_);
+  return loss;
 }
 
 void TrainingStep::compute(bool has_images, const BatchRole& role) {
   if (role.first) optimizer().zero_grad();
-  if (has_images) add_gradients(role.last);
+  // A rank without images must know of the scale too, as it gets the others' gradients.
+  Tensor loss;
+  const Tensor loss_grad = optimizer().scaled([&] {
+    if (has_images) loss = forward();
+    return device_share_;
+  });
+  if (has_images && sum_ && role.last) {
+    sum_->backward(loss, loss_grad);
+  } else if (has_images) {
+    loss.backward(loss_grad);
+  }
   if (!role.last) return;
   if (sum_) sum_->finish();
   optimizer().step();
@@ -99,11 +111,26 @@ void TrainingStep::run(const Targets& targets, const BatchRole& role, Tally& tal
   const float share = static_cast<float>(part.worth) / static_cast<float>(role.images_in_update);
   if (std::exchange(share_, share) != share) device_share_.upload(&share_);
   const BatchPart rows(part.first_row);
-  graphs_.run({part.images_in_batch, role.image_size, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode()},
-              [&] { compute(count > 0, role); });
+  const bool in_fp16 = optimizer().scales_loss();
+  {
+    // Once fp16 is given up, frozen blocks must not use it either.
+    const Device device = device_share_.device();
+    std::optional<ScopedMode> fp32;
+    if (!in_fp16 && needs_loss_scale(device)) {
+      DeviceMode mode = device.mode();
+      mode.precision = DeviceMode::Precision::fp32;
+      fp32.emplace(device, mode);
+    }
+    graphs_.run({part.images_in_batch, role.image_size, role.first ? 1 : 0, role.last ? 1 : 0, network_.mode(),
+                 in_fp16 ? 1 : 0},
+                [&] { compute(count > 0, role); });
+  }
+  is_within_update_ = !role.last;
   log_.alias(outcome_.shape(), static_cast<int64_t>(logged_.size()) * outcome_.size()).copy_from(outcome_);
   logged_.push_back({targets, part.worth});
-  if (static_cast<int64_t>(logged_.size()) == log_.size(0)) settle(tally);
+  // A network that does not fit fp16 mostly shows that at once, and should lose no more updates than it must.
+  const bool is_urgent = in_fp16 && role.last && (!std::exchange(has_updated_, true) || overflows_fp16_);
+  if (is_urgent || static_cast<int64_t>(logged_.size()) == log_.size(0)) settle(tally);
 }
 
 void TrainingStep::settle(Tally& tally) {
@@ -116,13 +143,26 @@ void TrainingStep::settle(Tally& tally) {
       sums[2] = static_cast<double>(targets.values.size(0));
     }
     if (sum_) parts_.replicas->sum(sums);
+    outcome += outcome_.size();
+    if (optimizer().scales_loss() && !std::isfinite(sums[0])) {
+      overflows_fp16_ = true;
+      continue;
+    }
     tally.loss += sums[0];
     tally.correct += sums[1];
     tally.count += static_cast<int64_t>(sums[2]);
-    outcome += outcome_.size();
   }
   logged_.clear();
-  if (std::isfinite(tally.loss) && optimizer().status().refused_steps == 0) return;
+  const bool has_refused = optimizer().status().refused_steps > 0;
+  if (optimizer().scales_loss()) {
+    // No scale mends these. If the training has really diverged, it shows again in fp32.
+    overflows_fp16_ |= has_refused;
+    if (!overflows_fp16_ || is_within_update_) return;
+    optimizer().set_loss_scale(0);
+    Machine::monitor().note("This model's values overflow 16 bits, so training goes on in fp32, which is slower.");
+    return;
+  }
+  if (std::isfinite(tally.loss) && !has_refused) return;
   throw Diverged(
       std::string("training has diverged: the ") + (std::isfinite(tally.loss) ? "gradient" : "loss") +
       " is NaN or infinite. Any checkpoint is from before that. Start again with a lower --lr, or with --clip 1");
@@ -160,6 +200,7 @@ std::string batch_advice(Classifier& network, int image_size, int batch_size, bo
   const std::string problem = fmt::format("a batch of {} images of {} pixels does not fit in the memory of {}",
                                           batch_size, image_size, device.name());
   network.train();
+  const ScaledGradients as_in_training;
   const auto peak_at = [&](int batch) {
     device.release_unused_memory();
     sum(network(Tensor::zeros({batch, image_size, image_size, 3}, device))).backward();

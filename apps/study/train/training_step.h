@@ -68,6 +68,7 @@ class TrainingStep {
     run(Tensor::labels(labels), role, tally);
   }
   // Waits for the device, and brings `tally` up to date. Throws Diverged if a loss or gradient was not finite.
+  // In fp16 that may be an overflow, so those steps are left out and the training goes on in fp32.
   void settle(Tally& tally);
 
   Optimizer& optimizer() { return *parts_.optimizer; }
@@ -78,7 +79,7 @@ class TrainingStep {
     double worth;
   };
 
-  void add_gradients(bool ends_update);
+  Tensor forward();
   void compute(bool has_images, const BatchRole& role);
 
   Classifier& network_;
@@ -90,6 +91,7 @@ class TrainingStep {
   Tensor outcome_;              // the latest step's loss, and then its logits
   Tensor log_;                  // one outcome for each step that has not been settled
   std::vector<Logged> logged_;  // their targets
+  bool has_updated_ = false, is_within_update_ = false, overflows_fp16_ = false;
 };
 
 // For a step that always trains on the same images, as in a check or a benchmark.

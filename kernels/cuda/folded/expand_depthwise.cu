@@ -127,7 +127,8 @@ void add_widen_ways(Gpu& gpu, const StripVariant& t, const BlockShape& shape, st
   p.joined_strips = p.strips % 4 == 0 ? 4 : 2 - p.strips % 2;
 
   const int groups = ceil_div(w.channels, 16);
-  const int max_warps = std::min({groups, 4 * ceil_div(shape.in_channels, 16), 12});  // a wide X pays more to share
+  // A wide X pays more to share. The last limit is the launch bounds'.
+  const int max_warps = std::min({groups, 4 * ceil_div(shape.in_channels, 16), gpu.card().is_turing() ? 8 : 12});
   for (p.warps = 1; p.warps <= max_warps; ++p.warps) {
     for (p.ranges = 1; p.ranges <= w.out_height; ++p.ranges) {
       if (!splits_evenly(groups, p.warps) || !splits_evenly(w.out_height, p.ranges)) continue;

@@ -39,7 +39,8 @@ struct StripTile {
   static constexpr int kColumnPairs = ceil_div(kInColumns, 2);  // one mma covers two columns of four strips
   static constexpr int kReach = (Kernel - 1) / Stride + 1;      // the output rows that one input row touches
   static constexpr int kUnroll = Steps != 0 ? Steps : (kColumnPairs <= 4 ? 4 : 2);
-  static constexpr int kResidentThreads = Kernel == 5 && Columns > 8 ? 384 : 512;  // 168 or 128 registers
+  // 128, 168 or 255 registers. Turing needs more, as its copies pass through them.
+  static constexpr int kResidentThreads = (Kernel == 5 && Columns > 8 ? 384 : 512) - (kIsTuring ? 128 : 0);
 };
 
 // One row of four strips in shared memory, in bytes. In units of 16 bytes a pixel is odd and a strip is twice an odd
@@ -77,7 +78,7 @@ EFFNET_DEVICE void expand_row(float (&z)[T::kColumnPairs][4], const float (&bias
         mma_16x8x16<f16>(z[pair], weights, x.pair[0], x.pair[1]);
         mma_16x8x16<f16>(z[pair + 1], weights, x.pair[2], x.pair[3]);
       } else {
-        const uint2 x = load_two_matrices(at);
+        const uint2 x = load_two_matrices(at);  // the unused addresses end at most two pixels past the ring
         mma_16x8x16<f16>(z[pair], weights, x.x, x.y);
       }
     }

@@ -15,6 +15,11 @@
 namespace effnet::kernels::cuda::folded {
 namespace {
 
+// Turing's code needs more registers, so fewer warps share them.
+EFFNET_HOST_DEVICE constexpr int most_warps(int usual, bool is_turing) {
+  return is_turing && usual > 8 ? usual * 3 / 4 : usual;
+}
+
 // A lane has Pixels pixels, a slice has 16 ColumnTiles channels, and InFlight chunks wait in registers.
 template <int Pixels, int ColumnTiles, int InFlight, int MaxWarps>
 struct PixelTile {
@@ -73,7 +78,7 @@ EFFNET_DEVICE void join_splits(typename T::Results& results, SharedAddress lane_
 }
 
 template <class T>
-__global__ void __launch_bounds__(kWarpLanes* T::kMaxWarps, 1)
+__global__ void __launch_bounds__(kWarpLanes* most_warps(T::kMaxWarps, kIsTuring), 1)
     project(const NarrowPlan plan, const NarrowArguments args) {
   constexpr int kPixels = T::kPixels, kColumnTiles = T::kColumnTiles, kInFlight = T::kInFlight;
   constexpr int kWeightTiles = T::kWeightTiles;
@@ -221,7 +226,7 @@ void add_narrow_ways(Gpu& gpu, const PixelVariant& t, NarrowPlan p, std::vector<
   p.tiles = ceil_div(p.d.samples * p.runs_per_sample, 8);
   for (p.splits = 1; p.splits <= chunks; ++p.splits) {
     if (!splits_evenly(chunks, p.splits)) continue;
-    for (p.tile_warps = 1; p.tile_warps * p.splits <= t.max_warps; ++p.tile_warps) {
+    for (p.tile_warps = 1; p.tile_warps * p.splits <= most_warps(t.max_warps, gpu.card().is_turing()); ++p.tile_warps) {
       const int warps = p.tile_warps * p.splits, exchanged = p.splits > 1 ? warps * t.pixels : 0;
       const int bytes = ((2 * chunks + exchanged) * kTileBytes + 64) * t.column_tiles;
       const int resident = gpu.resident_blocks(t.kernel, kWarpLanes * warps, bytes);

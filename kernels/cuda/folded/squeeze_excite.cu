@@ -155,6 +155,8 @@ std::optional<Gate> plan_squeeze_excite(Gpu& gpu, const BlockShape& shape, int p
     p.column_bits = variant % 4;
     p.slice_tiles = ceil_div(channel_tiles, 1 + variant % 3);
   }
+  while (p.slice_tiles > 1 && GateLayout(p).reduce > gpu.card().shared_bytes)
+    p.slice_tiles = ceil_div(p.slice_tiles, 2);
   const GateLayout layout(p);
   p.stages_weights = layout.end <= gpu.card().shared_bytes && variant % 5 != 1;
   const int bytes = p.stages_weights ? layout.end : layout.reduce;

@@ -1,7 +1,7 @@
 // Settles a batch norm: adds the partial sums that a convolution left, in fp64, and applies formulas/batch_norm.h.
 //
 // Backward, most kernels sum g x and leave the mean to be taken out here. That costs the digits of mean / deviation
-// once, not twice as in the variance, so it stays far below bf16's rounding and saves them an instruction a value.
+// once, not twice as in the variance, so it stays far below 16-bit rounding and saves them an instruction a value.
 //
 // Threads: a block owns 4 channels. Eight neighbouring threads read their 2 x 4 sums; such groups share out the parts.
 // Bytes: the parts, once, from L2. A step has a hundred of these kernels in a chain, so what counts is their latency.

@@ -4,7 +4,7 @@
 //   dot_rows       out[j] = sum over c of W[j][c] in[c]       a warp for each row
 //   combine_rows   out[c] = sum over j of W[j][c] in[j]       a thread for each 4 channels
 //
-// Bytes: each sample's block reads the bf16 weights from L2. Latency sets the speed, so loads go out in batches.
+// Bytes: each sample's block reads the 16-bit weights from L2. Latency sets the speed, so loads go out in batches.
 #pragma once
 
 #include "effnet/kernels/cuda/fused/sums.h"
@@ -15,7 +15,7 @@ namespace effnet::kernels::cuda::fused {
 constexpr int kDenseThreads = 512;
 
 struct DenseMatrix {
-  const bf16* values;
+  const real16* values;
   int rows, channels;
 };
 
@@ -106,7 +106,9 @@ EFFNET_DEVICE Four combine_rows(const DenseMatrix& matrix, const float* in, int 
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const float x = first + i < matrix.rows ? in[first + i] : 0;
-      out += Four{{first_of(w[i].x), second_of(w[i].x), first_of(w[i].y), second_of(w[i].y)}} * x;
+      out += Four{{first_of<real16>(w[i].x), second_of<real16>(w[i].x), first_of<real16>(w[i].y),
+                   second_of<real16>(w[i].y)}} *
+             x;
     }
   }
   return out;

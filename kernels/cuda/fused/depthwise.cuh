@@ -15,32 +15,34 @@ struct DepthwiseTile {
   static constexpr int kSize = Size, kStride = Stride;
   static constexpr int kLanes = Lanes;                         // channels of a thread: 1 or 2
   static constexpr int kColumns = Columns;                     // of D, in a strip
-  static constexpr int kStages = Stages;                       // steps in the ring buffer
+  static constexpr int kStages = kIsTuring ? 1 : Stages;       // steps in the ring buffer
   static constexpr int kResidentThreads = Warps * kWarpLanes;  // on a multiprocessor; this caps the registers
   static constexpr int kTogether = Together;                   // the most warps side by side in a block
   static constexpr int kWarpsDown = Together > 1 ? 1 : 4;
   static constexpr int kWarpSlots = kWarpLanes * Lanes;
-  static constexpr int kColumnBytes = kWarpSlots * sizeof(bf16);  // in shared memory
-  static constexpr int kReach = ceil_div(Size, Stride);           // rows of D that one row of E touches
+  static constexpr int kColumnBytes = kWarpSlots * sizeof(real16);  // in shared memory
+  static constexpr int kReach = ceil_div(Size, Stride);             // rows of D that one row of E touches
   // When one strip is the whole row (stride 1, centred padding), this many columns at each end of its window are
   // always padding, and the work on them is left out.
   static constexpr int kMargin = WholeRow ? Size / 2 : 0;
 
   using Values = Packet<float, Lanes>;
 
-  // A warp's shared memory holds its ring and, at the end, `SumBytes` for each slot.
-  template <int RingBytes, int SumBytes, class Pass>
+  // SumBytes is for one slot.
+  template <int StageBytes, int SumBytes, class Pass>
   static DepthwiseVariant<Pass> variant(DepthwiseKernel<Pass> kernel, Suits suits) {
-    constexpr int kWarpBytes = std::max(RingBytes, SumBytes * kWarpSlots);
-    static_assert(kWarpBytes * kTogether * kWarpsDown <= 99 * 1024, "must fit every card from sm_80 on");
-    return {kernel, suits, kSize, kStride, kColumns, WholeRow, kWarpSlots, kTogether, kWarpsDown, kWarpBytes};
+    constexpr int kSums = SumBytes * kWarpSlots, kWarps = kTogether * kWarpsDown;
+    static_assert(kWarps * std::max(StageBytes, kSums) <= 64 * 1024, "must fit Turing");
+    static_assert(kWarps * Stages * StageBytes <= 99 * 1024, "must fit every card from sm_80 on");
+    return {kernel,     suits,     kSize,      kStride, kColumns,   WholeRow,
+            kWarpSlots, kTogether, kWarpsDown, Stages,  StageBytes, kSums};
   }
 };
 
 template <DepthwiseInput kInput>
-using ElementOf = std::conditional_t<kInput == DepthwiseInput::stem, f16, bf16>;
+using ElementOf = std::conditional_t<kInput == DepthwiseInput::stem, f16, real16>;
 
-template <class Tile, class Element = bf16>
+template <class Tile, class Element = real16>
 EFFNET_DEVICE typename Tile::Values load_staged(SharedAddress from) {
   if constexpr (Tile::kLanes == 1) {
     return {{first_of<Element>(shared<uint16_t>(from))}};
@@ -52,13 +54,13 @@ EFFNET_DEVICE typename Tile::Values load_staged(SharedAddress from) {
 
 // Writes a thread's channels to column x of a strip that starts at `strip`.
 template <int kLanes>
-EFFNET_DEVICE void store_column_if(bool condition, bf16* strip, int x, int channels,
+EFFNET_DEVICE void store_column_if(bool condition, real16* strip, int x, int channels,
                                    const Packet<float, kLanes>& from) {
-  bf16* const to = x > 0 ? offset(strip, x, channels) : strip;
+  real16* const to = x > 0 ? offset(strip, x, channels) : strip;
   if constexpr (kLanes == 1) {
-    store_if(condition, to, static_cast<uint16_t>(pack_pair(from[0], 0.F)));
+    store_if(condition, to, static_cast<uint16_t>(pack_pair<real16>(from[0], 0.F)));
   } else {
-    store_if(condition, to, pack_pair(from[0], from[1]));
+    store_if(condition, to, pack_pair<real16>(from[0], from[1]));
   }
 }
 
@@ -122,16 +124,17 @@ struct DepthwiseShare {
   }
 };
 
-// Where a tensor's strips lie: strip i starts at column first_column + i * pitch of a row that is `width` wide.
+// Where a tensor's strips lie: strip i starts at column first_column + i * pitch of a row that is `width` wide. Rows
+// are counted through the batch.
 struct StripLayout {
-  int width, first_row, first_column, pitch;
+  int width, rows, first_row, first_column, pitch;
 };
 
 // Copies a tensor's rows, one after the other, to shared memory as [column][slot]: kColumns columns for all the slots
-// of a warp. Columns outside the image are never written, so they keep the ring's zeros.
-template <class Tile, int kColumns>
+// of a warp. Columns outside the image are never written, so they keep the ring's zeros. A step takes kRows rows.
+template <class Tile, int kColumns, int kRows = 1>
 class RowReader {
-  static constexpr int kCopyBytes = 16, kCopySlots = kCopyBytes / sizeof(bf16);
+  static constexpr int kCopyBytes = 16, kCopySlots = kCopyBytes / sizeof(real16);
   static constexpr int kCopiesPerColumn = Tile::kWarpSlots / kCopySlots;
   static constexpr int kColumnsPerPass = kWarpLanes / kCopiesPerColumn, kPasses = ceil_div(kColumns, kColumnsPerPass);
 
@@ -139,7 +142,10 @@ class RowReader {
   static constexpr int kBytes = kColumns * Tile::kColumnBytes;  // of one row
 
   EFFNET_DEVICE RowReader(const DepthwiseShare<Tile>& share, const void* tensor, const StripLayout& layout)
-      : lane_(share.lane), channels_(share.channels), row_pitch_(layout.width * channels_) {
+      : lane_(share.lane),
+        channels_(share.channels),
+        row_pitch_(layout.width * channels_),
+        rows_left_(layout.rows - layout.first_row) {
     const int slot = share.first_slot + lane_ % kCopiesPerColumn * kCopySlots;
     const int strip = slot / channels_, column = lane_ / kCopiesPerColumn;
     const int x = layout.first_column + strip * layout.pitch + column;
@@ -161,19 +167,29 @@ class RowReader {
       copy_async(to + (pass * kWarpLanes + lane_) * kCopyBytes,
                  pass > 0 ? offset(from_, pass * kColumnsPerPass, channels_) : from_, true, (passes & 1 << pass) != 0);
     }
+    if constexpr (kIsTuring) {  // which cannot copy ahead, so it at least asks L2 for the next step's row
+      const uint16_t* const ahead = offset(from_, kRows, row_pitch_);
+      const int passes_ahead = rows_left_ > kRows ? passes : 0;
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        prefetch_if((passes_ahead & 1 << pass) != 0, offset(ahead, pass * kColumnsPerPass, channels_));
+      }
+      rows_left_ -= int{wanted};
+    }
     from_ = offset(from_, 1, wanted ? row_pitch_ : 0);
   }
 
  private:
   const uint16_t* from_;
-  int lane_, channels_, row_pitch_, real_passes_ = 0;
+  int lane_, channels_, row_pitch_, rows_left_, real_passes_ = 0;
 };
 
-// One warp's ring of buffers: one is being read while the others are being filled.
-template <class Tile, int kStageBytes>
+// One warp's ring of buffers: one is being read while the others are being filled. On Turing the two take turns in one
+// buffer.
+template <class Tile, int StageBytes>
 class RowRing {
  public:
-  static constexpr int kBytes = Tile::kStages * kStageBytes;
+  static constexpr int kStageBytes = StageBytes, kBytes = Tile::kStages * kStageBytes;
 
   EFFNET_DEVICE RowRing() {
     base_ = shared_memory() + warp_uniform((threadIdx.y * blockDim.x + threadIdx.x) / kWarpLanes) * kBytes;
@@ -198,7 +214,7 @@ class RowRing {
   // Returns this thread's slots in the next step's buffer, and refills the buffer that was returned last.
   template <class Fetch>
   EFFNET_DEVICE SharedAddress next(Fetch fetch) {
-    wait_for_copies<Tile::kStages - 2>();
+    if constexpr (!kIsTuring) wait_for_copies<Tile::kStages - 2>();
     // After this every lane's copies have landed, and every lane has left the old buffer.
     if constexpr (Tile::kTogether > 1) {
       sync_block();
@@ -207,8 +223,9 @@ class RowRing {
     }
     fetch(base_ + current_);
     commit_copies();
+    if constexpr (kIsTuring) sync_warp();
     current_ = current_ == kBytes - kStageBytes ? 0 : current_ + kStageBytes;
-    return base_ + current_ + lane_id() * Tile::kLanes * int{sizeof(bf16)};
+    return base_ + current_ + lane_id() * Tile::kLanes * int{sizeof(real16)};
   }
 
  private:

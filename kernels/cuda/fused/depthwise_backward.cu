@@ -28,7 +28,7 @@ template <class Tile, DepthwiseInput kInput>
 struct BackwardStage {
   static constexpr int kInColumns = Tile::kColumns * Tile::kStride;
   static constexpr int kOutColumns = Tile::kColumns + Tile::kReach - 1 - 2 * Tile::kMargin;
-  using InReader = RowReader<Tile, kInColumns>;
+  using InReader = RowReader<Tile, kInColumns, Tile::kStride>;
   using OutReader = RowReader<Tile, kOutColumns>;
   static constexpr int kG = Tile::kStride * InReader::kBytes, kD = kG + OutReader::kBytes;
   using Ring = RowRing<Tile, kD + (kInput == DepthwiseInput::bare ? 0 : OutReader::kBytes)>;
@@ -96,9 +96,9 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   };
   // Strips start where x + left is a multiple of the stride, so the taps that reach each of a strip's columns are known
   // at compile time.
-  const StripLayout in{w.width, first_real_row(share.begin, split, kStride, -w.pad_top, w.height),
+  const StripLayout in{w.width, w.batch * w.height, first_real_row(share.begin, split, kStride, -w.pad_top, w.height),
                        -(w.pad_left % kStride), Stage::kInColumns};
-  const StripLayout out{w.out_width, first_real_row(share.start, split, 1, 0, w.out_height),
+  const StripLayout out{w.out_width, w.batch * w.out_height, first_real_row(share.start, split, 1, 0, w.out_height),
                         w.pad_left / kStride - (Tile::kReach - 1) + Tile::kMargin, Tile::kColumns};
 
   typename Stage::InReader e_reader(share, pass.e.data, in);
@@ -169,8 +169,8 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 
   const int in_x = in.first_column + share.strip * in.pitch, in_pitch = w.width * w.channels;
   const int in_end = opaque(w.width - in_x);
-  bf16* grad_row =
-      offset(static_cast<bf16*>(pass.normed_e_grad.data) + (in_x * w.channels + share.channel), in.first_row, in_pitch);
+  real16* grad_row = offset(static_cast<real16*>(pass.normed_e_grad.data) + (in_x * w.channels + share.channel),
+                            in.first_row, in_pitch);
   const auto finish_input_row = [&](SharedAddress stage, int phase) {
 #pragma unroll
     for (int x = 0; x < Stage::kInColumns; ++x) {
@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 template <DepthwiseInput kInput, class Act, class Tile>
 BackwardVariant backward_variant(Suits suits = Suits::any) {
   constexpr int kSumBytes = backward_sum_count(Tile::kSize, kInput) * sizeof(float);
-  return Tile::template variant<BackwardStage<Tile, kInput>::Ring::kBytes, kSumBytes>(
+  return Tile::template variant<BackwardStage<Tile, kInput>::Ring::kStageBytes, kSumBytes>(
       depthwise_backward_kernel<Tile, kInput, Act>, suits);
 }
 
@@ -260,7 +260,7 @@ std::vector<BackwardVariant> backward_variants(DepthwiseInput input) {
 void depthwise_backward(Context& context, const DepthwiseBackward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
-  const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
+  const DepthwiseInput input = input_of(gpu.card(), pass.e, pass.e_norm, pass.d_norm);
   const auto plan = context.plan(key_of(w, static_cast<int>(input), pass.activation), [&] {
     return plan_depthwise(gpu, w,
                           clamps(pass.activation) ? backward_variants<Clamp>(input) : backward_variants<Silu>(input));

@@ -18,7 +18,7 @@ namespace {
 template <class Tile>
 struct ForwardStage {
   static constexpr int kInColumns = (Tile::kColumns - 1) * Tile::kStride + Tile::kSize - 2 * Tile::kMargin;
-  using Reader = RowReader<Tile, kInColumns>;
+  using Reader = RowReader<Tile, kInColumns, Tile::kStride>;
   using Ring = RowRing<Tile, Tile::kStride * Reader::kBytes>;
 };
 
@@ -40,7 +40,8 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
   };
 
   const int first_in_row = first_real_row(share.start, split, kStride, first_in_y, w.height);
-  typename Stage::Reader reader(share, pass.e.data, {w.width, first_in_row, first_in_x, kColumns * kStride});
+  typename Stage::Reader reader(share, pass.e.data,
+                                {w.width, w.batch * w.height, first_in_row, first_in_x, kColumns * kStride});
   typename Stage::Ring ring;
   StepCursor ahead(share.start, split);
   const auto fetch = [&](SharedAddress stage) {
@@ -98,8 +99,8 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 
   PivotedSums<kLanes> statistics;
   const int out_pitch = w.out_width * w.channels, real_columns = min(max(w.out_width - out_x, 0), kColumns);
-  bf16* out = offset(static_cast<bf16*>(pass.d.data) + (out_x * w.channels + share.channel),
-                     first_real_row(share.begin, split, 1, first_out_y, w.out_height), out_pitch);
+  real16* out = offset(static_cast<real16*>(pass.d.data) + (out_x * w.channels + share.channel),
+                       first_real_row(share.begin, split, 1, first_out_y, w.out_height), out_pitch);
   const auto write_oldest_row = [&](StepCursor at) {
     const auto& d = rows[Tile::kReach - 1];
     const bool real_row = at.position >= share.begin && inside(at.step + first_out_y, w.out_height);
@@ -147,7 +148,7 @@ __global__ void __launch_bounds__(Tile::kResidentThreads, 1)
 
 template <DepthwiseInput kInput, class Act, class Tile>
 ForwardVariant forward_variant(Suits suits = Suits::any) {
-  return Tile::template variant<ForwardStage<Tile>::Ring::kBytes, 2 * sizeof(double)>(
+  return Tile::template variant<ForwardStage<Tile>::Ring::kStageBytes, 2 * sizeof(double)>(
       depthwise_forward_kernel<Tile, kInput, Act>, suits);
 }
 
@@ -188,7 +189,7 @@ std::vector<ForwardVariant> forward_variants(DepthwiseInput input) {
 void depthwise_forward(Context& context, const DepthwiseForward& pass) {
   Gpu& gpu = context.gpu;
   const Window& w = pass.window;
-  const DepthwiseInput input = input_of(pass.e, pass.e_norm, pass.d_norm);
+  const DepthwiseInput input = input_of(gpu.card(), pass.e, pass.e_norm, pass.d_norm);
   const auto plan = context.plan(key_of(w, static_cast<int>(input), pass.activation), [&] {
     return plan_depthwise(gpu, w,
                           clamps(pass.activation) ? forward_variants<Clamp>(input) : forward_variants<Silu>(input));

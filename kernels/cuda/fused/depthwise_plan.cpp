@@ -17,7 +17,7 @@ Variant choose_depthwise_variant(const Gpu& gpu, const Window& w, std::vector<Va
 
   const int64_t large_bytes =
       int64_t{gpu.card().l2_bytes} * tuning::depthwise::kLargeMegabytes / tuning::depthwise::kL2Megabytes;
-  const bool is_large = w.input().size() * int{size_of(DType::bf16)} > large_bytes;
+  const bool is_large = w.input().size() * int{size_of(DType::f16)} > large_bytes;
   const auto strips = [&](int columns) { return ceil_div(std::max(w.width, w.out_width), columns); };
   return choose_variant(gpu, variants, [&](const Variant& variant) {
     switch (variant.suits) {
@@ -41,7 +41,9 @@ DepthwisePlan<Pass> spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseV
   const int row_warps = ceil_div(strips * w.channels, variant.warp_slots);
   const int blocks_across = ceil_div(row_warps, variant.together);
   const dim3 threads(32 * ceil_div(row_warps, blocks_across), variant.warps_down);
-  const int block_threads = threads.x * threads.y, shared_bytes = block_threads / 32 * variant.warp_bytes;
+  const int ring_bytes = (gpu.card().is_turing() ? 1 : variant.stages) * variant.stage_bytes;
+  const int block_threads = threads.x * threads.y,
+            shared_bytes = block_threads / 32 * std::max(ring_bytes, variant.sum_bytes);
   const int wave = gpu.resident_blocks(variant.kernel, block_threads, shared_bytes) * gpu.card().multiprocessors;
 
   const int steps = w.batch * steps_per_image;
@@ -62,14 +64,15 @@ DepthwisePlan<Pass> spread_depthwise(Gpu& gpu, const Window& w, const DepthwiseV
 
 }  // namespace
 
-DepthwiseInput input_of(ConstView e, const Norm& e_norm, const Norm& d_norm) {
+DepthwiseInput input_of(const Card& card, ConstView e, const Norm& e_norm, const Norm& d_norm) {
+  const bool is_real16 = e.dtype == card.training_type();
   if (!d_norm) {
-    if (e.dtype == DType::bf16 && !e_norm) return DepthwiseInput::bare;
-    throw Error("a depthwise pass whose output has no norm must read bf16 without a norm");
+    if (is_real16 && !e_norm) return DepthwiseInput::bare;
+    throw Error("a depthwise pass whose output has no norm must read the card's activation type, without a norm");
   }
-  if (e.dtype == DType::bf16) return e_norm ? DepthwiseInput::expanded : DepthwiseInput::activated;
+  if (is_real16) return e_norm ? DepthwiseInput::expanded : DepthwiseInput::activated;
   if (e.dtype == DType::f16 && e_norm) return DepthwiseInput::stem;
-  throw Error("the fused depthwise kernels read bf16, or the stem's f16 with its norm");
+  throw Error("the fused depthwise kernels read the card's activation type, or the stem's f16 with its norm");
 }
 
 DepthwisePlan<DepthwiseForward> plan_depthwise(Gpu& gpu, const Window& window, std::vector<ForwardVariant> variants) {

@@ -18,15 +18,15 @@
 
 namespace effnet::kernels::cuda::fused {
 
-// What E is: the raw output of an expand layer (bf16) or of the stem (f16), or a finished activation (bf16). `bare` is
-// the last of these where D has no norm either.
+// What E is: the raw output of an expand layer (real16) or of the stem (f16), or a finished activation (real16). `bare`
+// is the last of these where D has no norm either.
 enum class DepthwiseInput : uint8_t { expanded, stem, activated, bare };
 
 EFFNET_HOST_DEVICE constexpr bool is_raw(DepthwiseInput input) {
   return input == DepthwiseInput::expanded || input == DepthwiseInput::stem;
 }
 
-DepthwiseInput input_of(ConstView e, const Norm& e_norm, const Norm& d_norm);
+DepthwiseInput input_of(const Card& card, ConstView e, const Norm& e_norm, const Norm& d_norm);
 
 struct DepthwiseSplit {
   int strips;           // in a row
@@ -57,7 +57,8 @@ struct DepthwiseVariant {
   Suits suits;
   int kernel_size, stride, columns;
   bool whole_row;
-  int warp_slots, together, warps_down, warp_bytes;
+  int warp_slots, together, warps_down;
+  int stages, stage_bytes, sum_bytes;  // of a warp, whose shared memory holds its ring and at the end its sums
 };
 
 template <class Pass>

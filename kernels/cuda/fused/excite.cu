@@ -12,7 +12,7 @@ namespace {
 
 template <class Pass>
 EFFNET_DEVICE DenseMatrix excite_matrix(const Pass& pass, const Weight& weight) {
-  const DenseMatrix matrix{static_cast<const bf16*>(weight.rounded), pass.excite.squeezed, pass.shape.wide};
+  const DenseMatrix matrix{static_cast<const real16*>(weight.rounded), pass.excite.squeezed, pass.shape.wide};
   prefetch_array(matrix.values, matrix.rows * matrix.channels);
   return matrix;
 }

@@ -42,7 +42,7 @@ std::vector<SliceVariant> expand_backward_variants() {
   return gradient_variants<ExpandBackwardOp<true>, ExpandBackwardOp<false>>();
 }
 
-void multiply_input_gradient(Context& context, const ExpandBackward& pass, const bf16* e_grad) {
+void multiply_input_gradient(Context& context, const ExpandBackward& pass, const real16* e_grad) {
   const PointwiseShape shape = as_one_sample(pass.shape);
   const RowPlan plan = context.plan(
       key_of(shape), [&] { return plan_row_gemm(context.gpu, shape, row_variants<ExpandInputGradient, 4, 6, 7>()); });
@@ -50,9 +50,9 @@ void multiply_input_gradient(Context& context, const ExpandBackward& pass, const
                             .wide_channels = shape.wide,
                             .narrow_channels = shape.narrow,
                             .wide = e_grad,
-                            .weight = static_cast<const bf16*>(pass.weight.rounded),
-                            .out = pass.x_grad.as<bf16>(),
-                            .addend = pass.skipped.as<bf16>(),
+                            .weight = static_cast<const real16*>(pass.weight.rounded),
+                            .out = pass.x_grad.as<real16>(),
+                            .addend = pass.skipped.as<real16>(),
                             .pixels = Divisor(shape.pixels)});
 }
 
@@ -71,16 +71,17 @@ void expand_backward(Context& context, const ExpandBackward& pass) {
                                       [&] { return plan_slice_gemm(gpu, shape, options, expand_backward_variants()); });
 
   SliceProblem problem{.shape = shape,
-                       .narrow = pass.x.as<bf16>(),
-                       .weight = static_cast<const bf16*>(pass.weight.rounded),
-                       .wide_in = {pass.normed_e_grad.as<bf16>(), pass.e.as<bf16>()},
+                       .narrow = pass.x.as<real16>(),
+                       .weight = static_cast<const real16*>(pass.weight.rounded),
+                       .wide_in = {pass.normed_e_grad.as<real16>(), pass.e.as<real16>()},
                        .norm = pass.e_norm};
   if (pass.x_grad && plan.contracts) {
-    problem.narrow_out = pass.x_grad.as<bf16>();
-    problem.addend = pass.skipped.as<bf16>();
+    problem.narrow_out = pass.x_grad.as<real16>();
+    problem.addend = pass.skipped.as<real16>();
   } else if (pass.x_grad) {
     const bool in_place = pass.room_for_e_grad && plan.grid.z == 1;  // or several blocks read each value of dz(E)
-    problem.wide_out = in_place ? pass.room_for_e_grad.as<bf16>() : gpu.scratch.take<bf16>(shape.rows() * shape.wide);
+    problem.wide_out =
+        in_place ? pass.room_for_e_grad.as<real16>() : gpu.scratch.take<real16>(shape.rows() * shape.wide);
   }
   plan.launch(context, problem, pass.weight.grad, context.side.scratch());
   if (problem.wide_out != nullptr) multiply_input_gradient(context, pass, problem.wide_out);

@@ -50,9 +50,9 @@ void expand_forward(Context& context, const ExpandForward& pass) {
       context.plan(key_of(shape), [&] { return plan_slice_gemm(gpu, shape, {}, expand_forward_variants()); });
   const Parts<double> parts = take_parts<double>(gpu.scratch, plan.grid.y, 2 * shape.wide);
   const SliceProblem problem{.shape = shape,
-                             .narrow = pass.x.as<bf16>(),
-                             .weight = static_cast<const bf16*>(pass.weight.rounded),
-                             .wide_out = pass.e.as<bf16>(),
+                             .narrow = pass.x.as<real16>(),
+                             .weight = static_cast<const real16*>(pass.weight.rounded),
+                             .wide_out = pass.e.as<real16>(),
                              .moments = parts.data};
   plan.launch(context, problem, nullptr, context.gpu.scratch);
   settle_norm_forward(gpu, pass.e_norm, parts, shape.rows());

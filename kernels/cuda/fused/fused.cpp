@@ -41,7 +41,7 @@ class Kernels final : public FusedKernels {
  public:
   explicit Kernels(Gpu& gpu) : context_(gpu) {}
 
-  DType activation_type() const override { return DType::bf16; }
+  DType activation_type() const override { return card().training_type(); }
   DType stem_type() const override { return DType::f16; }
 
   bool accepts_stem(const Window& stem) const override {

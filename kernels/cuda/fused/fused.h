@@ -9,6 +9,9 @@
 namespace effnet::kernels::cuda {
 
 // The result must not outlive `gpu`.
+// compiled_architecture() of the fused and the folded kernels, which a build compiles alike.
+int fused_architecture();
+
 std::unique_ptr<FusedKernels> make_fused_kernels(Gpu& gpu);
 
 }  // namespace effnet::kernels::cuda

@@ -61,13 +61,13 @@ void project_backward(Context& context, const ProjectBackward& pass) {
   const Parts<float> sums =
       take_parts<float>(gpu.scratch, plan.tiling.sum_parts, shape.samples * kExciteSums * shape.wide);
   const SliceProblem problem{.shape = shape,
-                             .narrow = pass.o_grad.as<bf16>(),
-                             .weight = static_cast<const bf16*>(pass.weight.rounded),
-                             .wide_in = {pass.d.as<bf16>()},
+                             .narrow = pass.o_grad.as<real16>(),
+                             .weight = static_cast<const real16*>(pass.weight.rounded),
+                             .wide_in = {pass.d.as<real16>()},
                              .norm = pass.d_norm,
                              .gate = gating.gate,
                              .bounds = bounds_of(pass.activation),
-                             .wide_out = pass.g.as<bf16>(),
+                             .wide_out = pass.g.as<real16>(),
                              .sample_sums = sums.data};
   plan.launch(context, problem, pass.weight.grad, context.side.closing_scratch());
   context.side.start();  // the next two kernels leave most of the card idle

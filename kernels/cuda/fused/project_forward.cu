@@ -30,8 +30,8 @@ struct ProjectForwardOp {
                                       int gate_row) {
     const auto row = [&](int i) { return shared<float2>(constants + i * stride); };
     const float2 scale = row(0), shift = row(1), gate = row(gate_row);
-    return pack_pair(Act(p.bounds, 0.5F * scale.x * first_of(d) + 0.5F * shift.x).value() * gate.x,
-                     Act(p.bounds, 0.5F * scale.y * second_of(d) + 0.5F * shift.y).value() * gate.y);
+    return pack_pair<real16>(Act(p.bounds, 0.5F * scale.x * first_of<real16>(d) + 0.5F * shift.x).value() * gate.x,
+                             Act(p.bounds, 0.5F * scale.y * second_of<real16>(d) + 0.5F * shift.y).value() * gate.y);
   }
 };
 
@@ -54,9 +54,9 @@ void project_forward(Context& context, const ProjectForward& pass) {
   plan.launch(gpu, {.rows = static_cast<int>(shape.rows()),
                     .wide_channels = shape.wide,
                     .narrow_channels = shape.narrow,
-                    .wide = pass.d.as<bf16>(),
-                    .weight = static_cast<const bf16*>(pass.weight.rounded),
-                    .out = pass.o.as<bf16>(),
+                    .wide = pass.d.as<real16>(),
+                    .weight = static_cast<const real16*>(pass.weight.rounded),
+                    .out = pass.o.as<real16>(),
                     .scale_and_shift = pass.d_norm.scale(),
                     .gate = gating.gate,
                     .samples = shape.samples,

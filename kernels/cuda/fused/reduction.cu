@@ -7,6 +7,7 @@
 // Bytes: the parts, once, mostly from L2.
 #include <algorithm>
 
+#include "effnet/kernels/cuda/fused/fused.h"
 #include "effnet/kernels/cuda/fused/sums.h"
 #include "effnet/kernels/cuda/fused/values.cuh"
 
@@ -113,3 +114,7 @@ void reduce_parts(Stream& stream, std::span<const Reduction> reductions) {
 }
 
 }  // namespace effnet::kernels::cuda::fused
+
+int effnet::kernels::cuda::fused_architecture() {
+  return compiled_architecture(reinterpret_cast<const void*>(fused::reduce_parts_kernel));
+}

@@ -7,7 +7,7 @@
 //
 // Threads: the grid is (16 kColumnTiles columns, range of row tiles). A warp owns 32 rows and all the block's columns,
 //   so the prologue runs once for each element, on the A fragment in registers. When rows are few, several warps share
-//   the same rows and split c. One cp.async pipeline runs through all of a block's steps (row tile, chunk of c).
+//   the same rows and split c. One pipeline of copies runs through all of a block's steps (row tile, chunk of c).
 // Bytes: `wide` and `out` cross memory once. The weights come from L2 for every row tile.
 #pragma once
 
@@ -19,8 +19,8 @@ namespace effnet::kernels::cuda::fused {
 constexpr int kWarpRowTiles = kWarpRows / 16;
 
 // The sums of a warp's columns and of their squares, about a pivot (see unpivot()). That is the warp's first row, in
-// bf16, which is near enough. It is kept in shared memory, as the registers are full. A lane sees four columns of each
-// tile, and shares them with the seven others of the same lane % 4.
+// 16 bits, which is near enough. It is kept in shared memory, as the registers are full. A lane sees four columns of
+// each tile, and shares them with the seven others of the same lane % 4.
 template <int kColumnTiles>
 class ColumnMoments {
   // With many tiles the sums are folded across the warp at once, which needs an eighth of the registers.
@@ -37,7 +37,7 @@ class ColumnMoments {
 #pragma unroll
     for (int i = 0; i < 2 * kColumnTiles; ++i) {
       const float* const values = result[0][i / 2].value + i % 2 * 4;
-      if (lane_id() < 4) pivot_pair(row_warp_, 8 * i + 2 * lane_id()) = pack_pair(values[0], values[1]);
+      if (lane_id() < 4) pivot_pair(row_warp_, 8 * i + 2 * lane_id()) = pack_pair<real16>(values[0], values[1]);
     }
     sync_warp();
   }
@@ -49,7 +49,7 @@ class ColumnMoments {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const uint32_t pair = pivot_pair(row_warp_, 16 * n + column(j / 2 * 2));
-      const float pivot = j % 2 == 0 ? first_of(pair) : second_of(pair);
+      const float pivot = j % 2 == 0 ? first_of<real16>(pair) : second_of<real16>(pair);
 #pragma unroll
       for (int i = 0; i < 2 * kWarpRowTiles; ++i) {
         const float offset = result[i / 2][n].value[j / 2 * 4 + i % 2 * 2 + j % 2] - pivot;
@@ -83,7 +83,7 @@ class ColumnMoments {
       for (int warp = 0; warp < row_warps; ++warp) {
         const int count = rows / tile_rows * kWarpRows + min(max(rows % tile_rows - warp * kWarpRows, 0), kWarpRows);
         const uint32_t pair = pivot_pair(warp, c / 2 * 2);
-        const float pivot = c % 2 == 0 ? first_of(pair) : second_of(pair);
+        const float pivot = c % 2 == 0 ? first_of<real16>(pair) : second_of<real16>(pair);
         total += unpivot(count, pivot, exchanged(warp, 0, c), exchanged(warp, 1, c));
       }
       p.moments[2 * blockIdx.y * narrow + first + c] = total[0];
@@ -96,7 +96,7 @@ class ColumnMoments {
   EFFNET_DEVICE static int column(int j) { return j / 2 * 8 + lane_id() % 4 * 2 + j % 2; }
 
   EFFNET_DEVICE uint32_t& pivot_pair(int warp, int even_column) const {
-    return shared<uint32_t>(pivots_ + (warp * kColumns + even_column) * int{sizeof(bf16)});
+    return shared<uint32_t>(pivots_ + (warp * kColumns + even_column) * int{sizeof(real16)});
   }
 
   // Adds eight values over the eight lanes that share lane % 4, in 7 shuffles. A lane returns total number lane / 4.
@@ -145,9 +145,9 @@ EFFNET_DEVICE void join_splits(Accumulator (&result)[kWarpRowTiles][kColumnTiles
   }
 }
 
-// The register file bounds the block: 16 warps of 128 registers, or 12 of 168.
+// The register file bounds the block: 16 warps of 128 registers, or 12 of 168. Turing's copies take registers too.
 template <class Op, int kColumnTiles>
-__global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
+__global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : (kIsTuring ? kTuringRowWarps : 12)), 1)
     row_gemm_kernel(RowProblem p, RowTiling tiling) {
   constexpr int kColumns = 16 * kColumnTiles;
   const int lane = lane_id(), warp = threadIdx.x / kWarpLanes;
@@ -163,7 +163,7 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
 
   // When a row tile's chunks divide the stages, a stage always holds the same weights, and they are fetched once.
   const bool weights_stay = tiling.stages % ceil_div(wide, tiling.chunk) == 0;
-  const TileCopier<bf16, 4> chunk_copier(tiling.chunk), column_copier(kColumns);
+  const TileCopier<real16, 4> chunk_copier(tiling.chunk), column_copier(kColumns);
   const TileCopier<float> constant_copier(tiling.chunk);
   int fetch_row = row_begin, fetch_channel = 0, fetches = 0;
   const auto fetch = [&](int stage) {
@@ -186,19 +186,20 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
         fetch_channel = 0;
         fetch_row += tile_rows;
       }
+      if constexpr (kIsTuring) chunk_copier.prefetch(tile_rows, {p.wide, row_end, wide}, fetch_row, fetch_channel);
     }
     commit_copies();
   };
   prefetch_array(p.weight, wide * narrow);
   wait_for_previous_kernel();
-  for (int stage = 0; stage < tiling.stages - 1; ++stage) fetch(stage * tiling.stage_bytes);
+  for (int stage = 0; !kIsTuring && stage < tiling.stages - 1; ++stage) fetch(stage * tiling.stage_bytes);
 
   const TileView<Operand::a_mk> warp_wide(wide_tile + row_warp * kWarpRows * stride, stride);
   const TileView<Op::kWeightIsWideMajor ? Operand::b_kn : Operand::b_nk> weights(weight_tile, weight_stride);
   const SharedAddress lane_constants = pinned(constants + lane % 4 * int{sizeof(float2)});
   // Issuing copies stalls a warp. Every other warp of a scheduler therefore does so after its products and not before,
   // which keeps the tensor cores busy meanwhile.
-  const bool fetches_late = warp_uniform(warp & 4) != 0 && tiling.stages > 2;
+  const bool fetches_late = !kIsTuring && warp_uniform(warp & 4) != 0 && tiling.stages > 2;
   const int last_stage = (tiling.stages - 1) * tiling.stage_bytes;
   int stage = 0, previous_stage = last_stage;
   ColumnMoments<kColumnTiles> moments(wide_tile + tiling.pivots_offset, row_warp);
@@ -212,12 +213,12 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
       for (int i = 0; i < 2 * kWarpRowTiles; ++i) {
         constant_row[i] = Op::constant_row(p, tile_row, warp_row + 8 * i + lane / 4);
       }
-    } else if (p.addend != nullptr && split == 0) {
+    } else {
+      // No columns rather than a branch, after which the results would be moved from register to register.
+      const int columns = p.addend != nullptr && split == 0 ? narrow - column_begin : 0;
 #pragma unroll
-      for (int i = 0; i < kWarpRowTiles * kColumnTiles; ++i) {
-        const int m = i / kColumnTiles, n = i % kColumnTiles;
-        result[m][n] = load_tile({p.addend, p.rows, narrow}, warp_row + 16 * m, column_begin + 16 * n);
-      }
+      for (int m = 0; m < kWarpRowTiles; ++m)
+        add_tiles(result[m], {p.addend, p.rows, narrow}, warp_row + 16 * m, column_begin, columns);
     }
 
     // The 16 channels from k on of the current stage.
@@ -246,6 +247,7 @@ __global__ void __launch_bounds__(kWarpLanes*(kColumnTiles <= 4 ? 16 : 12), 1)
       wait_for_copies(tiling.stages - 2);
       sync_block();  // this chunk has arrived, and every warp is done with the previous one
       if (!fetches_late) fetch(previous_stage);
+      if constexpr (kIsTuring) sync_block();  // with one stage, that fetch was for this chunk
 #pragma unroll 1
       for (int k = 16 * split; k < tiling.chunk; k += 16 * splits) multiply(k);
       if (fetches_late) fetch(previous_stage);

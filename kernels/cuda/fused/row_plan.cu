@@ -35,24 +35,27 @@ RowPlan plan_row_gemm(Gpu& gpu, const PointwiseShape& shape, const std::vector<R
   const int rows = shape.rows(), columns = 16 * variant.column_tiles, column_blocks = ceil_div(shape.narrow, columns);
 
   // If one tile for each multiprocessor covers the rows, spare warps split the channels. Otherwise blocks loop over
-  // tiles, with two stages only, so that a chunk can be a whole row: memory is slow at fetching parts of short rows.
+  // tiles, with the fewest stages, so that a chunk can be a whole row: memory is slow at fetching parts of short rows.
   int row_warps = ceil_div(ceil_div(rows, kWarpRows), std::max(1, card.multiprocessors / column_blocks));
-  const bool one_tile = row_warps <= tuning::row::kBusyWarps;
+  const int busy_warps = card.is_turing() ? kTuringRowWarps : tuning::row::kBusyWarps;
+  const bool one_tile = row_warps <= busy_warps;
   if (!one_tile) row_warps = variant.column_tiles == 1 ? 16 : 8;
-  const int pivot_bytes = variant.gated ? row_warps * columns * int{sizeof(bf16)} : 0;
+  const int pivot_bytes = variant.gated ? row_warps * columns * int{sizeof(real16)} : 0;
   const int room = card.shared_bytes - pivot_bytes;
   const auto result_bytes = [&] { return row_warps * kWarpRows * columns * int{sizeof(float)}; };
   int splits = 1;
   if (one_tile) {
-    splits = std::min({tuning::row::kMostSplits, tuning::row::kBusyWarps / row_warps, ceil_div(shape.wide, 16),
-                       1 + room / result_bytes()});
+    splits = std::min(
+        {tuning::row::kMostSplits, busy_warps / row_warps, ceil_div(shape.wide, 16), 1 + room / result_bytes()});
   }
 
   // On images of a few pixels a tile spans many samples, and their gates can crowd shared memory.
   const auto stage = [&](int chunk) { return lay_out_row_stage(variant, shape.pixels, row_warps, chunk); };
   const auto fits = [&](int stages, int chunk) { return stages * stage(chunk).stage_bytes <= room; };
-  while (!fits(2, 16 * splits)) --(splits > 1 ? splits : row_warps);
-  const int threads = kWarpLanes * row_warps * splits, stages = one_tile && fits(3, 16 * splits) ? 3 : 2;
+  const int fewest = fewest_stages(card);
+  while (!fits(fewest, 16 * splits)) --(splits > 1 ? splits : row_warps);
+  const int threads = kWarpLanes * row_warps * splits,
+            stages = one_tile && !card.is_turing() && fits(3, 16 * splits) ? 3 : fewest;
 
   // The chunk that fits and costs least, counting its padding and some overhead for each chunk.
   const auto cost = [&](int chunk) { return ceil_div(shape.wide, chunk) * (chunk + tuning::row::kChunkOverhead); };

@@ -9,13 +9,14 @@
 namespace effnet::kernels::cuda::fused {
 
 constexpr int kWarpRows = 32;
+constexpr int kTuringRowWarps = 8;  // that fill a multiprocessor there, with up to 255 registers
 
 struct RowProblem {
   int rows, wide_channels, narrow_channels;
-  const bf16* wide;
-  const bf16* weight;  // [wide][narrow] if Op::kWeightIsWideMajor, else [narrow][wide]
-  bf16* out;
-  const bf16* addend;  // like `out`; may be null
+  const real16* wide;
+  const real16* weight;  // [wide][narrow] if Op::kWeightIsWideMajor, else [narrow][wide]
+  real16* out;
+  const real16* addend;  // like `out`; may be null
 
   // With Op::kGated:
   const float* scale_and_shift;  // [2][wide]

@@ -52,8 +52,8 @@ __global__ void __launch_bounds__(kWarpLanes* Tile::kMostWarps, 1)
 
   // A thread stores and refills the same 16-byte pieces of a wide tile, so no barrier is needed between the two.
   constexpr int kPieceStep = 16 / Tile::kChannelTiles, kPieces = kRows / kPieceStep;
-  const TileCopier<bf16, 4> wide_copier(tiling.slice);
-  const TileCopier<bf16, Tile::kMostWarps == 16 ? 1 : 4> narrow_copier(tiling.depth);
+  const TileCopier<real16, 4> wide_copier(tiling.slice);
+  const TileCopier<real16, Tile::kMostWarps == 16 ? 1 : 4> narrow_copier(tiling.depth);
   const SharedAddress piece_address = pinned(wide_tile + wide_copier.first_row * wide_stride + 2 * wide_copier.column);
   const unsigned piece_index = pinned(wide_copier.first_row * wide + slice_begin + wide_copier.column);
   const int piece_row = pinned(slice_begin + wide_copier.column < wide ? wide_copier.first_row : pixels);
@@ -69,12 +69,18 @@ __global__ void __launch_bounds__(kWarpLanes* Tile::kMostWarps, 1)
         copy_async(piece_address + stage + (input * kRows + r) * wide_stride, p.wide_in[input] + piece_at(fetched, r),
                    r < fetched.rows_left() - piece_row);
       }
-      const auto fetch_narrow = [&](SharedAddress to, const bf16* from) {
-        narrow_copier.copy({to + stage, narrow_stride, kRows}, {from, fetched.sample_end, narrow}, fetched.row, 0);
-      };
-      fetch_narrow(narrow_tile, p.narrow);
-      if (Op::kCanContract && p.addend != nullptr) fetch_narrow(addend_tile, p.addend);
+      narrow_copier.template copy<Op::kCanContract>({narrow_tile + stage, narrow_stride, kRows},
+                                                    {p.narrow, fetched.sample_end, narrow}, fetched.row, 0,
+                                                    {p.addend, tiling.addend_offset});
       fetched.advance(pixels);
+      if (kIsTuring && tile + 1 < tile_count) {
+#pragma unroll
+        for (int i = 0; i < Op::kWideInputs * kPieces; ++i) {
+          const int r = i % kPieces * kPieceStep;
+          prefetch_if(r < fetched.rows_left() - piece_row, p.wide_in[i / kPieces] + piece_at(fetched, r));
+        }
+        narrow_copier.prefetch(kRows, {p.narrow, fetched.sample_end, narrow}, fetched.row, 0);
+      }
     }
     commit_copies();
   };
@@ -97,7 +103,8 @@ __global__ void __launch_bounds__(kWarpLanes* Tile::kMostWarps, 1)
   } else if constexpr (Op::kMultiplies) {
     wide_copier.copy({weights, wide_stride, tiling.depth}, {p.weight, narrow, wide}, 0, slice_begin);
   }
-  for (int tile = 0; tile < tiling.stages - 1; ++tile) fetch(tile, tile * tiling.stage_bytes);
+  const int stages = kIsTuring ? 1 : tiling.stages;
+  for (int tile = 0; tile < stages - 1; ++tile) fetch(tile, tile * tiling.stage_bytes);
   SliceWarp<Op, Tile> mine(p, tiling, weights, warp);
 
   // The warps share out the 16 x 16 tiles of narrow_out, and read `out` back from shared memory.
@@ -118,23 +125,23 @@ __global__ void __launch_bounds__(kWarpLanes* Tile::kMostWarps, 1)
 
   // Issuing copies stalls a warp. Every other warp of a scheduler therefore does so after its product and not before,
   // which keeps the tensor cores busy meanwhile.
-  const bool copies_late = (warp & 4) != 0 && tiling.stages > 1;
-  const int last_stage = (tiling.stages - 1) * tiling.stage_bytes;
+  const bool copies_late = (warp & 4) != 0 && stages > 1;
+  const int last_stage = (stages - 1) * tiling.stage_bytes;
   int stage = 0, previous_stage = last_stage;
   for (int tile = 0; tile < tile_count; ++tile) {
     const int rows_left = current.rows_left();
     if constexpr (kPerSample) {
       if (tile == 0 || rows_left == pixels) mine.begin_sample(current.sample);
     }
-    wait_for_copies(tiling.stages - 2);
+    wait_for_copies(stages - 2);
     sync_block();  // this tile has arrived, and every warp is done with the previous one
     const auto recycle_previous_stage_if = [&](bool now) {
       if (!now) return;
       if (tile > 0) store_wide(previous_stage);
-      fetch(tile + tiling.stages - 1, previous_stage);
+      fetch(tile + stages - 1, previous_stage);
     };
     recycle_previous_stage_if(!copies_late);
-    if (tiling.stages == 1) {  // there is no room to fetch ahead: that fetch was for this tile
+    if (stages == 1) {  // there is no room to fetch ahead: that fetch was for this tile
       wait_for_copies<0>();
       sync_block();
     }

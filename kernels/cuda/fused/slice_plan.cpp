@@ -12,7 +12,7 @@ namespace {
 class SliceSizes {
  public:
   SliceSizes(const Card& card, const PointwiseShape& shape, const SliceVariant& variant)
-      : shared_bytes_(card.shared_bytes), shape_(shape), variant_(variant) {}
+      : shared_bytes_(card.shared_bytes), stages_(fewest_stages(card)), shape_(shape), variant_(variant) {}
 
   SliceTiling lay_out(int warps, bool addend = false) const {
     SliceTiling t{.slice = warps * 16 * variant_.channel_tiles, .depth = round_up(shape_.narrow, 16)};
@@ -35,10 +35,10 @@ class SliceSizes {
   int all_warps() const { return ceil_div(shape_.wide, 16 * variant_.channel_tiles); }
   // To copy a narrow row at once; see TileCopier.
   int fewest_warps() const { return ceil_div(shape_.narrow, 8 * kWarpLanes); }
-  // That leave room to fetch one tile ahead.
+  // That leave room for a pipeline.
   int most_warps() const {
     int warps = std::min(all_warps(), variant_.most_warps);
-    while (warps > 0 && !fits(warps, 2)) --warps;
+    while (warps > 0 && !fits(warps, stages_)) --warps;
     return warps;
   }
 
@@ -47,7 +47,7 @@ class SliceSizes {
   bool is_roomy() const { return most_warps() >= std::min(4, all_warps()); }
 
  private:
-  int shared_bytes_;
+  int shared_bytes_, stages_;
   PointwiseShape shape_;
   SliceVariant variant_;
 };
@@ -82,8 +82,8 @@ SlicePlan plan_slice_gemm(Gpu& gpu, const PointwiseShape& shape, SliceOptions op
   // A memory-bound layer, or one that can finish narrow_out, takes all channels in one block if they fit. Any other
   // minimises its time on tiles, which follows the warps of a scheduler, plus that of loading the weights and writing
   // the partial gradient, which both grow with the slice.
-  const bool contracts =
-      variant.can_contract && sizes.fits(std::max(all_warps, sizes.fewest_warps()), 2, options.addend);
+  const bool contracts = variant.can_contract &&
+                         sizes.fits(std::max(all_warps, sizes.fewest_warps()), fewest_stages(card), options.addend);
   const bool one_slice = contracts || (most_warps == all_warps && shape.narrow <= kMemoryBoundNarrow);
   const auto cost = [&](int warps) {
     const int per_row = tuning::slice::kRow + tuning::slice::kRowAndWarp * ceil_div(warps, 4);
@@ -97,7 +97,7 @@ SlicePlan plan_slice_gemm(Gpu& gpu, const PointwiseShape& shape, SliceOptions op
 
   SliceTiling tiling = sizes.lay_out(warps, contracts && options.addend);
   tiling.grad_columns = options.weight_grad ? shape.narrow : 0;
-  tiling.stages = variant.stages;
+  tiling.stages = card.is_turing() ? 1 : variant.stages;
   while (tiling.bytes(tiling.stages) > card.shared_bytes) --tiling.stages;
   const int bytes = std::max(tiling.bytes(tiling.stages), one_slice ? 0 : exclusive_bytes(card));
 

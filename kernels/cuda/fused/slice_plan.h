@@ -10,20 +10,20 @@ namespace effnet::kernels::cuda::fused {
 
 struct SliceProblem {
   PointwiseShape shape;  // no tile straddles two samples
-  const bf16* narrow;
-  const bf16* weight;  // [wide][narrow] if Op::kWeightIsWideMajor, else [narrow][wide]
-  const bf16* wide_in[2];
+  const real16* narrow;
+  const real16* weight;  // [wide][narrow] if Op::kWeightIsWideMajor, else [narrow][wide]
+  const real16* wide_in[2];
   Norm norm;          // of the wide side
   const float* gate;  // [samples][wide]
   Bounds bounds;
 
   // Each of these may be null.
-  bf16* wide_out;
-  bf16* narrow_out;
-  const bf16* addend;  // like narrow_out
-  float* weight_grad;  // [blockIdx.y], each a TiledMatrix of [wide][narrow]
-  float* sample_sums;  // [part][sample][Op::kSums][wide]
-  double* moments;     // [blockIdx.y][2][wide]
+  real16* wide_out;
+  real16* narrow_out;
+  const real16* addend;  // like narrow_out
+  float* weight_grad;    // [blockIdx.y], each a TiledMatrix of [wide][narrow]
+  float* sample_sums;    // [part][sample][Op::kSums][wide]
+  double* moments;       // [blockIdx.y][2][wide]
 };
 
 struct SliceTiling {

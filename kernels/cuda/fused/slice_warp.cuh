@@ -179,12 +179,14 @@ class SliceWarp {
       for (int i = 0; i < 4; ++i) {
         const int row = 16 * n + i / 2 * 8, mine = 2 * m + i % 2;
         const uint32_t in0 = in[n][0].pair[i], in1 = in[n][1].pair[i];
-        const SliceElement first{product[n].value[2 * i], {first_of(in0), first_of(in1)}, row < rows_left};
-        const SliceElement second{product[n].value[2 * i + 1], {second_of(in0), second_of(in1)}, row + 1 < rows_left};
+        const SliceElement first{
+            product[n].value[2 * i], {first_of<real16>(in0), first_of<real16>(in1)}, row < rows_left};
+        const SliceElement second{
+            product[n].value[2 * i + 1], {second_of<real16>(in0), second_of<real16>(in1)}, row + 1 < rows_left};
         const SliceResult a = Op::apply(p_, constants_[mine], first, sums_[mine]);
         const SliceResult b = Op::apply(p_, constants_[mine], second, sums_[mine]);
-        out.pair[i] = pack_pair(a.out, b.out);
-        operand[n].pair[i] = pack_pair(a.operand, b.operand);
+        out.pair[i] = pack_pair<real16>(a.out, b.out);
+        operand[n].pair[i] = pack_pair<real16>(a.operand, b.operand);
       }
       wide_.store(stage, 16 * n, 16 * m, out);
     }

@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kStemThreads, 2)
   TwoPairs* const weights = shared_array<TwoPairs>() + lane_id();  // [mma tile][16 places of the patch][lane]
   const int warp = threadIdx.x / kWarpLanes;
   static_assert(kStemWarps == 4 * 2);
-  weights[warp * kWarpLanes] = {{stem_weights<bf16>(pass, warp / 2, warp % 2 * 2, norm.via_variance()),
-                                 stem_weights<bf16>(pass, warp / 2, warp % 2 * 2 + 1, norm.via_variance())}};
+  weights[warp * kWarpLanes] = {{stem_weights<real16>(pass, warp / 2, warp % 2 * 2, norm.via_variance()),
+                                 stem_weights<real16>(pass, warp / 2, warp % 2 * 2 + 1, norm.via_variance())}};
   sync_block();
 
   StemTile tile;
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kStemThreads, 2)
     tile = load_stem_tile<kEvenWidth>(pass, walk, index);
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      z_grad[h] = tile.real[h] ? read<uint4>(static_cast<const bf16*>(pass.normed_e_grad.data) + tile.at(h, channels))
+      z_grad[h] = tile.real[h] ? read<uint4>(static_cast<const real16*>(pass.normed_e_grad.data) + tile.at(h, channels))
                                : uint4{};
     }
   };
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kStemThreads, 2)
   load(StemWalk::first());
   for (int index = StemWalk::first(); index < walk.tiles; index += StemWalk::step()) {
     SplitPair patches[2][4];
-    tile.split<bf16>(patches);
+    tile.split<real16>(patches);
     const Eight g[2] = {unpack_eight(z_grad[0]), unpack_eight(z_grad[1])};
     float e_grad[4][4];  // [mma tile][result]
 #pragma unroll
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kStemThreads, 2)
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const TwoPairs filters = weights[i * kWarpLanes];
-      split_mma<bf16>(e_grad[i / 2], patches[i % 2], filters[0], filters[1]);
+      split_mma<real16>(e_grad[i / 2], patches[i % 2], filters[0], filters[1]);
     }
 
     // The second product sums over pixels, so both of its operands are transposed first.
@@ -92,13 +92,13 @@ __global__ void __launch_bounds__(kStemThreads, 2)
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const int m = i / 2, h = i % 2;
-      left[m / 2][2 * h + m % 2] = transposed(split_pair<bf16>(e_grad[m][2 * h], e_grad[m][2 * h + 1]));
+      left[m / 2][2 * h + m % 2] = transposed(split_pair<real16>(e_grad[m][2 * h], e_grad[m][2 * h + 1]));
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const SplitPair upper = transposed(patches[i / 2][i % 2 * 2]), lower = transposed(patches[i / 2][i % 2 * 2 + 1]);
-      split_mma<bf16>(grad[0][i], left[0], upper, lower);
-      split_mma<bf16>(grad[1][i], left[1], upper, lower);
+      split_mma<real16>(grad[0][i], left[0], upper, lower);
+      split_mma<real16>(grad[1][i], left[1], upper, lower);
     }
   }
   sync_block();  // the filters are spent

@@ -5,7 +5,7 @@
 //
 // Colour filters nearly cancel on a grey image, and batch norm then magnifies what is left, so 16-bit operands are too
 // coarse here. Each is split into a rounded value and its rounded remainder, and three products on the tensor cores
-// give 22 bits (f16, forward) or 16 (bf16, which has the range for gradients). Memory still sets the speed.
+// give 22 bits (f16, forward) or at least 16 (real16, as gradients are). Memory still sets the speed.
 //
 // In NHWC a patch is three runs of 9 neighbouring values. Each run is widened to 10, so that it is five aligned pairs,
 // and the extra value meets a zero weight. These 15 pairs go from memory straight into the mma fragments.

@@ -1,4 +1,4 @@
-// The thread mapping of the element-wise passes over a [samples][pixels][channels] tensor of bf16.
+// The thread mapping of the element-wise passes over a [samples][pixels][channels] tensor of real16.
 //
 // The grid is (slice of channels, run of pixels, sample), about one wave of blocks. A thread owns 8 channels, which is
 // one 16-byte load, and steps down its block's pixels; so its constants and sums stay in registers.
@@ -60,7 +60,8 @@ struct Sweep : Extent {
       for (int i = 0; i < kBatch; ++i) {
 #pragma unroll
         for (int k = 0; k < kInputs; ++k) {
-          loaded[i][k] = i * down < left ? read<uint4>(static_cast<const bf16*>(inputs[k]) + (at + i * step)) : uint4{};
+          loaded[i][k] =
+              i * down < left ? read<uint4>(static_cast<const real16*>(inputs[k]) + (at + i * step)) : uint4{};
         }
       }
 #pragma unroll
@@ -74,7 +75,7 @@ struct Sweep : Extent {
   }
 
   EFFNET_DEVICE static void store(const View& tensor, unsigned at, const Eight& values) {
-    write(static_cast<bf16*>(tensor.data) + at, pack_eight(values));
+    write(static_cast<real16*>(tensor.data) + at, pack_eight(values));
   }
 
   // Adds the block's threads in order, and writes factor * total to parts[run][sample][kSums][channels].

@@ -12,8 +12,8 @@ struct Accumulator {
   float value[8] = {};
 
   EFFNET_DEVICE void add_product(const Fragment& a, const Fragment& b) {
-    mma_16x8x16(value, a, b.pair[0], b.pair[1]);
-    mma_16x8x16(value + 4, a, b.pair[2], b.pair[3]);
+    mma_16x8x16<real16>(value, a, b.pair[0], b.pair[1]);
+    mma_16x8x16<real16>(value + 4, a, b.pair[2], b.pair[3]);
   }
 };
 
@@ -21,8 +21,8 @@ EFFNET_DEVICE Accumulator widen(const Fragment& a) {
   Accumulator tile;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    tile.value[2 * i] = first_of(a.pair[i]);
-    tile.value[2 * i + 1] = second_of(a.pair[i]);
+    tile.value[2 * i] = first_of<real16>(a.pair[i]);
+    tile.value[2 * i + 1] = second_of<real16>(a.pair[i]);
   }
   return tile;
 }
@@ -69,25 +69,39 @@ struct GlobalMatrix {
   EFFNET_DEVICE unsigned at(int row, int column) const { return static_cast<unsigned>(row) * columns + column; }
 };
 
-// The tile from (row, column) on, with zeros outside the matrix.
-EFFNET_DEVICE Accumulator load_tile(const GlobalMatrix<const bf16>& matrix, int row, int column) {
-  Fragment tile;
+// Adds so many columns of the matrix, from (row, column) on, to tiles side by side. Rows past the matrix repeat its
+// last. A lane loads four columns at once, and a product with a permutation matrix both widens them and moves them to
+// their places.
+template <int kTiles>
+EFFNET_DEVICE void add_tiles(Accumulator (&tiles)[kTiles], const GlobalMatrix<const real16>& matrix, int row,
+                             int column, int columns) {
+  const int lane_column = lane_id() % 4 * 4;
+  Fragment permutation;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int y = row + lane_id() / 4 + i % 2 * 8, x = column + lane_id() % 4 * 2 + i / 2 * 8;
-    tile.pair[i] = y < matrix.rows && x < matrix.columns ? read<uint32_t>(matrix.data + matrix.at(y, x)) : 0;
+    const int from = lane_column + i % 2 * 2, to = lane_id() / 4 + i / 2 * 8;
+    permutation.pair[i] = pack_pair<real16>(from == to ? 1 : 0, from + 1 == to ? 1 : 0);
   }
-  return widen(tile);
+  const auto lane_row = [&](int below) {
+    return matrix.data + matrix.at(min(row + lane_id() / 4 + below, matrix.rows - 1), column + lane_column);
+  };
+  const real16 *const upper = lane_row(0), *const lower = lane_row(8);
+#pragma unroll
+  for (int n = 0; n < kTiles; ++n) {
+    const bool real = 16 * n < columns - lane_column;
+    const uint2 a = real ? read<uint2>(upper + 16 * n) : uint2{}, b = real ? read<uint2>(lower + 16 * n) : uint2{};
+    tiles[n].add_product({{a.x, b.x, a.y, b.y}}, permutation);
+  }
 }
 
 // Neighbouring lanes first trade a pair, so that each stores 8 bytes and one instruction fills whole 32-byte sectors.
-EFFNET_DEVICE void store_tile(const GlobalMatrix<bf16>& matrix, int row, int column, const Accumulator& tile) {
+EFFNET_DEVICE void store_tile(const GlobalMatrix<real16>& matrix, int row, int column, const Accumulator& tile) {
   const bool odd = (lane_id() & 1) != 0;
   const int lane_column = (lane_id() & 2) * 2 + (odd ? 8 : 0);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const uint32_t left = pack_pair(tile.value[2 * half], tile.value[2 * half + 1]);
-    const uint32_t right = pack_pair(tile.value[2 * half + 4], tile.value[2 * half + 5]);
+    const uint32_t left = pack_pair<real16>(tile.value[2 * half], tile.value[2 * half + 1]);
+    const uint32_t right = pack_pair<real16>(tile.value[2 * half + 4], tile.value[2 * half + 5]);
     const uint32_t traded = shuffle_xor(odd ? left : right, 1);
     const int y = row + lane_id() / 4 + 8 * half;
     store_if(y < matrix.rows && column + lane_column < matrix.columns, matrix.data + matrix.at(y, lane_column) + column,
@@ -116,8 +130,15 @@ struct TileCopier {
     column = pinned(threadIdx.x % per_row * kPerCopy);
   }
 
-  EFFNET_DEVICE void copy(const SharedRows& tile, const GlobalMatrix<const T>& matrix, int row_begin,
-                          int column_begin) const {
+  // A second matrix of the same shape, which shares the arithmetic on the indices.
+  struct Twin {
+    const T* data = nullptr;  // null for none
+    int distance = 0;         // of its tile from the first, in bytes
+  };
+
+  template <bool kWithTwin = false>
+  EFFNET_DEVICE void copy(const SharedRows& tile, const GlobalMatrix<const T>& matrix, int row_begin, int column_begin,
+                          Twin twin = {}) const {
     SharedAddress to = tile.address + first_row * tile.stride + column * int{sizeof(T)};
     unsigned from = matrix.at(row_begin + first_row, column_begin + column);
     const int real_rows = column_begin + column < matrix.columns ? matrix.rows - row_begin : 0;
@@ -126,10 +147,22 @@ struct TileCopier {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         copy_async(to, matrix.data + from, row < real_rows, row < tile.count);
+        if constexpr (kWithTwin)
+          copy_async(to + twin.distance, twin.data + from, row < real_rows, row < tile.count && twin.data != nullptr);
         row += row_step;
         to += row_step * tile.stride;
         from += row_step * matrix.columns;
       }
+    }
+  }
+
+  // Asks L2 for what that copy would read.
+  EFFNET_DEVICE void prefetch(int rows, const GlobalMatrix<const T>& matrix, int row_begin, int column_begin) const {
+    const int real_rows = column_begin + column < matrix.columns ? min(rows, matrix.rows - row_begin) : 0;
+    unsigned from = matrix.at(row_begin + first_row, column_begin + column);
+#pragma unroll 1
+    for (int row = first_row; row < real_rows; row += row_step, from += row_step * matrix.columns) {
+      prefetch_to_l2(matrix.data + from);
     }
   }
 };

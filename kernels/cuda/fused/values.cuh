@@ -37,12 +37,12 @@ EFFNET_DEVICE void write(void* to, const T& value) {
   *static_cast<T*>(to) = value;
 }
 
-template <class T = bf16>
+template <class T = real16>
 EFFNET_DEVICE Eight unpack_eight(uint4 pairs) {
   return {{first_of<T>(pairs.x), second_of<T>(pairs.x), first_of<T>(pairs.y), second_of<T>(pairs.y),
            first_of<T>(pairs.z), second_of<T>(pairs.z), first_of<T>(pairs.w), second_of<T>(pairs.w)}};
 }
-template <class T = bf16>
+template <class T = real16>
 EFFNET_DEVICE uint4 pack_eight(const Eight& v) {
   return {pack_pair<T>(v[0], v[1]), pack_pair<T>(v[2], v[3]), pack_pair<T>(v[4], v[5]), pack_pair<T>(v[6], v[7])};
 }

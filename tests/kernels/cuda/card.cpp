@@ -22,7 +22,8 @@ class Pooled : public Module {
 std::optional<Device> test_card(Needs needs) {
   std::string why_not;
   const Device device = Device::best(&why_not);
-  if (why_not.empty() && needs == Needs::sm80 && device.backend().folded() == nullptr) why_not = "it needs sm_80";
+  if (why_not.empty() && needs == Needs::sm80 && device.backend().folded() == nullptr)
+    why_not = "this build has no 16-bit kernels for the card";
   device.set_mode({.checks = false});
   if (why_not.empty()) return device;
   skip(why_not);
@@ -90,10 +91,13 @@ void Trainer::round_weights(DType type) {
 
 void Trainer::step() {
   optimizer_->zero_grad();
-  const Tensor loss = cross_entropy(logits(), labels_);
-  loss.backward();
+  const auto loss = [&] {
+    Tensor value = cross_entropy(logits(), labels_);
+    loss_.copy_from(value);
+    return value;
+  };
+  optimizer_->scaled(loss).backward();
   optimizer_->step();
-  loss_.copy_from(loss);
 }
 
 void check_training(Device device) {
@@ -104,13 +108,16 @@ void check_training(Device device) {
     return trainer.optimizer().gradients();
   };
   const Tensor expected = gradients_on_cpu(DType::f32);
-  const double bf16_error = relative_error(gradients_on_cpu(DType::bf16), expected);
   const bool is_fused = device.fuses() && device.backend().fused() != nullptr;
+  const double allowed =
+      is_fused ? kRoundings * relative_error(gradients_on_cpu(device.backend().fused()->activation_type()), expected)
+               : 1e-4;
 
   Trainer trainer(device, {});
   trainer.step();
   const float first_loss = trainer.loss();
-  CHECK(relative_error(trainer.optimizer().gradients(), expected) < (is_fused ? kRoundings * bf16_error : 1e-4));
+  const Tensor gradients = trainer.optimizer().gradients() * trainer.optimizer().status().gradient_scale;
+  CHECK(relative_error(gradients, expected) < allowed);
   for (int step = 0; step < 3; ++step) trainer.step();
   CHECK(trainer.loss() < first_loss / 2);
   CHECK(trainer.optimizer().status().refused_steps == 0);

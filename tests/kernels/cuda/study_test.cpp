@@ -60,7 +60,8 @@ TEST_CASE("fp32 rules out only the fused kernels that round, and the ladder's la
     CHECK(relative_error(unit(x), expected) < 1e-5);
     return name;
   };
-  CHECK(block(x).dtype() == DType::bf16);
+  const ScaledGradients as_in_training;
+  CHECK(block(x).dtype() == card->backend().fused()->activation_type());
 
   Monitor quiet;
   const Machine machine(parse_recipe("device = 'cuda'\nprecision = 'fp32'", ""), quiet);

@@ -4,8 +4,7 @@ include(compile.cmake)
 
 get_target_property(plain_kernels effnet_cuda_plain_kernels SOURCES)
 get_target_property(other_kernels effnet_cuda_kernels SOURCES)
-effnet_ptx(product 75 ${plain_kernels})
-foreach(architecture 80 90)
+foreach(architecture 75 80 90)
   effnet_ptx(product ${architecture} ${plain_kernels} ${other_kernels})
 endforeach()
 

@@ -26,14 +26,22 @@ TEST_CASE("a card that cannot be used gets a message that says why") {
   simulator::set_driver_version(version);
 }
 
-TEST_CASE("code for sm_75 has only the plain kernels, on any card") {
-  for (const simulator::CardModel& model :
-       {simulator::kT4, simulator::CardModel{.capability = 90, .compiled_for = 75}}) {
+TEST_CASE("code for sm_75 trains in fp16, on any card") {
+  for (const simulator::CardModel& model : {simulator::kT4, simulator::kTuringCodeOnH100}) {
     const auto backend = open_model(model);
-    CHECK(backend->fused() == nullptr);
-    CHECK(backend->folded() == nullptr);
+    CHECK(backend->fused()->activation_type() == DType::f16);
     CHECK(testing::contains(backend->description(), "sm_75"));
   }
+  CHECK(open_model(simulator::kA100)->fused()->activation_type() == DType::bf16);
+}
+
+TEST_CASE("a build for other cards runs its plain kernels on a T4, and says how to get the others") {
+  simulator::CardModel model = simulator::kT4;
+  model.has_only_plain_kernels = true;
+  const auto backend = open_model(model);
+  CHECK(backend->fused() == nullptr);
+  CHECK(backend->folded() == nullptr);
+  CHECK(testing::contains(backend->description(), "ARCHITECTURES=75"));
 }
 
 TEST_CASE("a card of a later generation than the build's says how to build for it") {

@@ -73,24 +73,47 @@ void plan_inference(Module& model, Device device, int batch, int size) {
   for (MBConv* block : model.find_all<MBConv>()) {
     const BlockShape shape = block->shape_for(x.shape());
     if (std::exchange(previous, shape) == shape) continue;
+    CHECK(device.backend().folded()->accepts_block(shape));
     x = (*block)(x);
     CHECK(x.dtype() == DType::f16);
   }
   model.find_all<ConvHead>()[0]->pooled(x);
 }
 
-TEST_CASE("B0 to B7 plan at full size on every card, with no layer refused") {
+TEST_CASE("B0 to B7 and Lite plan at full size with no layer refused, and on a T4 up to B4") {
   const simulator::PlanOnly plan_only;
-  for (const simulator::CardModel& model : {simulator::kRtx4090, simulator::kA100, simulator::kH100}) {
+  for (const simulator::CardModel& model : {simulator::kT4, simulator::kRtx4090, simulator::kA100, simulator::kH100}) {
     const Device device = Device::cuda(simulator::add_card(model));
-    for (const Scaling& scaling : kEfficientNets) {
+    const auto plan = [&](const Scaling& scaling, const Family& family) {
       INFO(std::string(model.name), ", ", scaling.size, " pixels");
       constexpr int kBatch = 8;
-      Trainer trainer(device, {{scaling.width, scaling.depth}, kBatch, scaling.size, true});
+      Trainer trainer(device,
+                      {{.width = scaling.width, .depth = scaling.depth, .family = family}, kBatch, scaling.size, true});
       const size_t before = simulator::counts().cublas_calls;
       trainer.step();
       plan_inference(trainer.model(), device, kBatch, scaling.size);
       CHECK(simulator::counts().cublas_calls == before);  // an unfused layer would call it
+    };
+    for (const Scaling& scaling : std::span(kEfficientNets).first(model.capability == 75 ? 5 : 8))
+      plan(scaling, efficientnet_family());
+    for (const Scaling& scaling : {kEfficientNets[0], kEfficientNets[4]}) plan(scaling, lite_family());
+  }
+}
+
+TEST_CASE("the MBConv blocks of V2 are accepted, and on a T4 those of V2-S") {
+  const simulator::PlanOnly plan_only;
+  for (const simulator::CardModel& model : {simulator::kT4, simulator::kRtx4090, simulator::kH100}) {
+    const auto backend = open_cuda_backend(simulator::add_card(model));
+    const Family family = model.capability == 75 ? v2_small_family() : v2_large_family();
+    int in = family.stem_channels, size = 192;
+    for (const Family::Stage& stage : family.stages) {
+      for (const int stride : {stage.stride, 1}) {
+        const BlockShape block{in, window_of({8, size, size, stage.expansion * in, 3, stride}), in / 4, stage.channels};
+        INFO(std::string(model.name), ", ", describe(block.depthwise));
+        CHECK((stage.fused || (backend->fused()->accepts_block(block) && backend->folded()->accepts_block(block))));
+        in = stage.channels;
+        size /= stride;
+      }
     }
   }
 }

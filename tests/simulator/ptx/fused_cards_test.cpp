@@ -1,4 +1,4 @@
-// The fused kernels on cards with 99, 163 and 227 KB of shared memory: what they accept, and that it then runs.
+// The fused kernels on cards with 64, 99, 163 and 227 KB of shared memory: what they accept, and that it then runs.
 #include <nlohmann/json.hpp>
 
 #include "effnet/tests/kernels/cases/cases.h"
@@ -8,7 +8,11 @@
 namespace effnet::testing {
 namespace {
 
-constexpr simulator::CardModel kFusedCards[] = {simulator::kRtx4090, simulator::kA100, simulator::kH100};
+constexpr simulator::CardModel kFusedCards[] = {simulator::kT4, simulator::kRtx4090, simulator::kA100,
+                                                simulator::kH100};
+
+// The last channels of B7, or on a T4 of B5.
+int deepest_on(const simulator::CardModel& card) { return card.capability == 75 ? 512 : 640; }
 
 BlockShape block_of(int in, const WindowOptions& window, int out) {
   return {in, window_of(window), std::max(1, in / 4), out, in != window.channels, in == out && window.stride == 1};
@@ -24,19 +28,29 @@ TEST_CASE("the fused cases pass with 99 KB of shared memory") {
   check_cases(*open_cuda_backend(card), fused_cases());
 }
 
+TEST_CASE("the fused and folded cases pass on code for sm_75, with 64 KB of shared memory and with 227") {
+  for (const simulator::CardModel& card :
+       {simulator::CardModel{.capability = 75, .shared_kilobytes = 64}, {.compiled_for = 75}}) {
+    const auto backend = open_cuda_backend(simulator::add_card(card));
+    check_cases(*backend, fused_cases());
+    check_cases(*backend, folded_cases());
+  }
+}
+
 TEST_CASE("the fused cases pass with 163 KB of shared memory") {
   const int card = simulator::add_card({.capability = 80, .shared_kilobytes = 163, .multiprocessors = 5});
   check_cases(*open_cuda_backend(card), fused_cases());
 }
 
 // The narrow side alone decides how a GEMM fits, and the wide side how squeeze-excite does.
-TEST_CASE("the deepest and widest layers of B4 to B7 run on every card") {
-  KernelCases cases = project_cases({1, 12, 8, 3840}, 160);
-  for (const int narrow : {448, 640}) {
-    cases += expand_cases({1, 70, narrow, 136}, {.skip = true});
-    cases += project_cases({2, 35, narrow, 136}, 4);
-  }
+TEST_CASE("the deepest and widest layers that a card takes run on it") {
   for (simulator::CardModel card : kFusedCards) {
+    const int deepest = deepest_on(card);
+    KernelCases cases = project_cases({1, 12, 8, 6 * deepest}, deepest / 4);
+    for (const int narrow : {448, deepest}) {
+      cases += expand_cases({1, 70, narrow, 136}, {.skip = true});
+      cases += project_cases({2, 35, narrow, 136}, 4);
+    }
     card.multiprocessors = 2;
     check_cases(*open_cuda_backend(simulator::add_card(card)), cases);
   }
@@ -63,13 +77,13 @@ TEST_CASE("many samples of one pixel run in 99 KB of shared memory") {
   for (const int samples : {90, 400}) check_cases(*backend, {project_cases({samples, 1, 16, 64}, 1).front()});
 }
 
-TEST_CASE("every card accepts all widths up to B7's, and refuses what cannot run") {
+TEST_CASE("every card accepts all widths up to its deepest, and refuses what cannot run") {
   for (const simulator::CardModel& card : kFusedCards) {
     const auto backend = open_cuda_backend(simulator::add_card(card));
     const FusedKernels& fused = *backend->fused();
-    for (int narrow = 8; narrow <= 640; narrow += 8) {
+    for (int narrow = 8; narrow <= deepest_on(card); narrow += 8) {
       INFO(card.name, ", ", narrow, " channels");
-      CHECK(fused.accepts_block(block_of(narrow, {16, 19, 19, 6 * narrow, 5, 2, true}, 640)));
+      CHECK(fused.accepts_block(block_of(narrow, {16, 19, 19, 6 * narrow, 5, 2, true}, deepest_on(card))));
       CHECK(fused.accepts_block(block_of(narrow, {16, 300, 300, narrow}, narrow)));
       CHECK(fused.accepts_head({16, 361, narrow, 4 * narrow}));
     }
@@ -94,7 +108,7 @@ TEST_CASE("every card accepts all widths up to B7's, and refuses what cannot run
 // Every pass of a block, for a card that only checks the launches.
 void launch_block(FusedKernels& fused, const BlockShape& block, void* memory, bool trains) {
   auto* const floats = static_cast<float*>(memory);
-  const View tensor{memory, DType::bf16};
+  const View tensor{memory, fused.activation_type()};
   const Weight weight{floats, memory, trains ? floats : nullptr};
   const auto norm = [&](int channels) { return Norm{.channels = channels, .use_batch = true, .constants = floats}; };
   const Window& w = block.depthwise;
@@ -142,7 +156,7 @@ TEST_CASE("whatever block is accepted can be launched") {
       INFO(card.name, ": ", in, " to ", describe(block.depthwise), " to ", out);
       CHECK_NOTHROW(launch_block(*backend->fused(), block, memory, i % 5 != 0));
     }
-    CHECK(accepted > 750);
+    CHECK(accepted > (card.capability == 75 ? 600 : 750));
     backend->release(memory);
   }
 }

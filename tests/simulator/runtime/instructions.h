@@ -56,8 +56,9 @@ inline WarpRegister transposed(const WarpRegister& matrix) {
 }
 
 // mma.m16n8k16: d[16][8] += a[16][16] b[16][8]. The four matrices of a go down first, and b's two are transposed.
+// With a kDepth of 1 it is m16n8k8, which takes the first two and the first.
 // d's registers hold floats: d[0] and d[1] the even and odd columns of the upper half, d[2] and d[3] of the lower.
-template <Half kHalf>
+template <Half kHalf, int kDepth = 2>
 void multiply_matrices(const std::array<WarpRegister, 4>& a, const std::array<WarpRegister, 2>& b,
                        std::array<WarpRegister, 4>& d) {
   const auto floats_of = [](const WarpRegister& matrix) {
@@ -66,13 +67,14 @@ void multiply_matrices(const std::array<WarpRegister, 4>& a, const std::array<Wa
     for (int i = 0; i < 64; ++i) floats[i] = widen<kHalf>(halves[i]);
     return floats;
   };
-  const std::array right{floats_of(transposed(b[0])), floats_of(transposed(b[1]))};
+  std::array<std::array<float, 64>, kDepth> right;
+  for (int depth = 0; depth < kDepth; ++depth) right[depth] = floats_of(transposed(b[depth]));
   for (int half = 0; half < 2; ++half) {
     std::array<float, 64> sums;
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int odd = 0; odd < 2; ++odd) sums[2 * lane + odd] = std::bit_cast<float>(d[2 * half + odd][lane]);
     }
-    for (int depth = 0; depth < 2; ++depth) {
+    for (int depth = 0; depth < kDepth; ++depth) {
       const std::array<float, 64> left = floats_of(a[half + 2 * depth]);
       for (int k = 0; k < 8; ++k) {
         for (int row = 0; row < 8; ++row) {

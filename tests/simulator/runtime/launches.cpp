@@ -86,7 +86,9 @@ namespace simulator = effnet::simulator;
 using effnet::simulator::fail;
 using effnet::simulator::machine;
 
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* /*func*/) {
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
+  if (machine().card().model.has_only_plain_kernels && simulator::name_of(func).starts_with("fused::"))
+    return cudaErrorNoKernelImageForDevice;
   attr->ptxVersion = simulator::current_architecture();
   return attr->ptxVersion <= machine().card().model.capability ? cudaSuccess : cudaErrorNoKernelImageForDevice;
 }

@@ -33,13 +33,14 @@ void shuffle(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   warp.set(operands[1], in_range, lanes);
 }
 
-// The operands are four results, four of a, two of b, and the four that are added.
-template <Half kHalf>
+// The operands are four results, 2 kDepth of a, kDepth of b, and the four that are added.
+template <Half kHalf, int kDepth = 2>
 void multiply(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   require_whole_warp(lanes);
   const auto at = [&](int operand) -> const WarpRegister& { return warp.registers[instruction.operands[operand]]; };
-  std::array d{at(10), at(11), at(12), at(13)};
-  multiply_matrices<kHalf>({at(4), at(5), at(6), at(7)}, {at(8), at(9)}, d);
+  constexpr int kB = 4 + 2 * kDepth, kC = kB + kDepth;
+  std::array d{at(kC), at(kC + 1), at(kC + 2), at(kC + 3)};
+  multiply_matrices<kHalf, kDepth>({at(4), at(5), at(6), at(7)}, {at(kB), at(kB + 1)}, d);
   for (int i = 0; i < 4; ++i) warp.set(instruction.operands[i], d[i], kAllLanes);
 }
 
@@ -73,6 +74,7 @@ void add_collectives(Operations& table) {
   table["shfl.sync.idx.b32"] = collective(shuffle<Shuffle::index>, 6, 2);
   table["mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"] = collective(multiply<Half::bf16>, 14, 4);
   table["mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"] = collective(multiply<Half::f16>, 14, 4);
+  table["mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"] = collective(multiply<Half::f16, 1>, 11, 4);
   table["movmatrix.sync.aligned.m8n8.trans.b16"] = collective(transpose, 2, 1);
   table["bar.warp.sync"] = collective(sync_warp, 1, 0);
   table["bar.sync"] = {.bytes = {4}, .flow = Flow::barrier};

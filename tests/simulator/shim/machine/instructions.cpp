@@ -17,8 +17,7 @@ using kernels::cuda::SharedAddress;
 using simulator::WarpRegister;
 
 template <class T>
-constexpr simulator::Half kHalfOf =
-    std::is_same_v<T, kernels::cuda::bf16> ? simulator::Half::bf16 : simulator::Half::f16;
+constexpr simulator::Half kHalfOf = kernels::cuda::kIsBf16<T> ? simulator::Half::bf16 : simulator::Half::f16;
 
 template <class T>
 T* global(const void* address) {
@@ -199,7 +198,7 @@ void mma_16x8x16(float* d, const Fragment& a, uint32_t b0, uint32_t b1) {
   shim::MmaOperand operand{d, a, {b0, b1}};
   Block::running().join_warp(shim::mma<T>, &operand);
 }
-template void mma_16x8x16<bf16>(float* d, const Fragment& a, uint32_t b0, uint32_t b1);
+template void mma_16x8x16<real16>(float* d, const Fragment& a, uint32_t b0, uint32_t b1);
 template void mma_16x8x16<f16>(float* d, const Fragment& a, uint32_t b0, uint32_t b1);
 
 float fast_tanh(float x) { return simulator::approximate_tanh(x); }
@@ -209,6 +208,8 @@ uint32_t pack_pair(float first, float second) {
   return simulator::round_pair<shim::kHalfOf<T>>(first, second);
 }
 template uint32_t pack_pair<bf16>(float first, float second);
+template uint32_t pack_pair<real16>(float first, float second);
+template void mma_16x8x16<bf16>(float* d, const Fragment& a, uint32_t b0, uint32_t b1);
 template uint32_t pack_pair<f16>(float first, float second);
 
 float2 floats_of_halves(uint32_t pair) { return {from_f16(pair), from_f16(pair >> 16)}; }

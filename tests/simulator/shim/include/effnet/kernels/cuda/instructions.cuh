@@ -53,6 +53,7 @@ T* offset(T* pointer, int count, int pitch) {
   return pointer + int64_t{count * int{sizeof(T)}} / int{sizeof(T)} * pitch;
 }
 inline void prefetch_to_l2(const void* /*address*/) {}
+inline void prefetch_if(bool /*condition*/, const void* /*address*/) {}
 
 void store_if(bool condition, void* to, uint16_t value);
 void store_if(bool condition, void* to, uint32_t value);

@@ -30,8 +30,8 @@ struct MemoryUse {
 
 // How a device works. Turning any of these off makes a GPU slower, and leaves it less that could go wrong.
 struct DeviceMode {
-  // The CPU and all plain ops compute in fp32. A card's fast kernels round: MBConv's store 16 bits, and full
-  // convolutions multiply in TF32. Precision::fp32 rules those out, and leaves the other fused kernels in use.
+  // The CPU and all plain ops compute in fp32. A card's fused and folded layers store 16 bits.
+  // Precision::fp32 rules that out, and leaves in use the fused kernels that can also store fp32.
   enum class Precision : uint8_t { automatic, fp32 };
 
   bool fuses = true;     // layers use their fused kernels; otherwise their twins run, made of plain ops

@@ -68,7 +68,8 @@ TrainingStep::TrainingStep(Classifier& network, Parts parts)
       parts_(std::move(parts)),
       sum_(parts_.replicas != nullptr ? parts_.replicas->gradient_sum(optimizer()) : nullptr),
       graphs_(optimizer().weights().device(),
-              [this](bool condition) { return sum_ ? parts_.replicas->any(condition) : condition; }) {
+              [this](bool condition) { return sum_ ? parts_.replicas->any(condition) : condition; }),
+      starts_frozen_(!needs_grad(network.backbone().blocks().at(0)->parameters())) {
   const Device device = optimizer().weights().device();
   device_share_ = Tensor::zeros({}, device);
   // At the smallest batch sizes, the loader adds an image that would be left alone to another batch.
@@ -77,6 +78,13 @@ TrainingStep::TrainingStep(Classifier& network, Parts parts)
 }
 
 TrainingStep::~TrainingStep() = default;
+
+// A card that trains in bf16 still runs its frozen blocks on the folded kernels, in fp16.
+bool TrainingStep::uses_fp16() {
+  const Device device = device_share_.device();
+  if (needs_loss_scale(device)) return optimizer().scales_loss();
+  return starts_frozen_ && !has_left_fp16_ && !device.is_host() && fused_kernels(device) != nullptr;
+}
 
 Tensor TrainingStep::forward() {
   const Batch batch = parts_.staged();
@@ -111,12 +119,12 @@ void TrainingStep::run(const Targets& targets, const BatchRole& role, Tally& tal
   const float share = static_cast<float>(part.worth) / static_cast<float>(role.images_in_update);
   if (std::exchange(share_, share) != share) device_share_.upload(&share_);
   const BatchPart rows(part.first_row);
-  const bool in_fp16 = optimizer().scales_loss();
+  const bool in_fp16 = uses_fp16();
   {
     // Once fp16 is given up, frozen blocks must not use it either.
     const Device device = device_share_.device();
     std::optional<ScopedMode> fp32;
-    if (!in_fp16 && needs_loss_scale(device)) {
+    if (has_left_fp16_ || (!in_fp16 && needs_loss_scale(device))) {
       DeviceMode mode = device.mode();
       mode.precision = DeviceMode::Precision::fp32;
       fp32.emplace(device, mode);
@@ -144,7 +152,7 @@ void TrainingStep::settle(Tally& tally) {
     }
     if (sum_) parts_.replicas->sum(sums);
     outcome += outcome_.size();
-    if (optimizer().scales_loss() && !std::isfinite(sums[0])) {
+    if (uses_fp16() && !std::isfinite(sums[0])) {
       overflows_fp16_ = true;
       continue;
     }
@@ -154,11 +162,12 @@ void TrainingStep::settle(Tally& tally) {
   }
   logged_.clear();
   const bool has_refused = optimizer().status().refused_steps > 0;
-  if (optimizer().scales_loss()) {
+  if (uses_fp16()) {
     // No scale mends these. If the training has really diverged, it shows again in fp32.
     overflows_fp16_ |= has_refused;
     if (!overflows_fp16_ || is_within_update_) return;
     optimizer().set_loss_scale(0);
+    has_left_fp16_ = true;
     Machine::monitor().note("This model's values overflow 16 bits, so training goes on in fp32, which is slower.");
     return;
   }

@@ -79,6 +79,7 @@ class TrainingStep {
     double worth;
   };
 
+  bool uses_fp16();
   Tensor forward();
   void compute(bool has_images, const BatchRole& role);
 
@@ -91,7 +92,8 @@ class TrainingStep {
   Tensor outcome_;              // the latest step's loss, and then its logits
   Tensor log_;                  // one outcome for each step that has not been settled
   std::vector<Logged> logged_;  // their targets
-  bool has_updated_ = false, is_within_update_ = false, overflows_fp16_ = false;
+  bool starts_frozen_;
+  bool has_updated_ = false, is_within_update_ = false, overflows_fp16_ = false, has_left_fp16_ = false;
 };
 
 // For a step that always trains on the same images, as in a check or a benchmark.

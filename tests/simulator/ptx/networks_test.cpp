@@ -1,5 +1,6 @@
 // Each kind of network in 16 bits: what it stores at full size, and what it computes at a small one.
 #include "effnet/apps/study/card/card_check.h"
+#include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/train/training_step.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
@@ -130,6 +131,45 @@ TEST_CASE("frozen blocks run folded inside the training graph, and are packed on
     CHECK(types == expected);  // once, in the capture, which would refuse to pack
     CHECK((simulator::counts() - before).captures == 1);
   }
+}
+
+TEST_CASE("frozen blocks follow the CPU on a card that trains in bf16, and if they overflow it goes on in fp32") {
+  struct Notes : Monitor {
+    std::string text;
+    void note(const std::string& sentence) override { text += sentence; }
+  } notes;
+  const Machine listening(parse_recipe("device = 'cpu'", ""), notes);
+  const Device card = Device::cuda(simulator::add_card({}));
+  const Model model = model_for(small_recipe(), {"a", "b"}, notes);
+  Classifier& network = *model.network;
+  StepSettings settings = step_settings({});
+  settings.frozen_blocks = 3;
+  CHECK(check_card(card, CardJob::training(network.architecture(), 64, 4, settings)).problem() == "");
+
+  network.to(card);
+  network.train();
+  apply_freezing(settings, network);
+  Random random(1);
+  Tensor images = Tensor::normal({4, 32, 32, 3}, random, 1, card);
+  const std::vector labels{0, 1, 0, 1};
+  TrainingStep step(network, fixed_batch(settings, network, images, labels));
+  Tally tally;
+  const auto update = [&] {
+    step.run(labels, {4}, tally);
+    step.settle(tally);
+  };
+  notes.text.clear();
+  update();
+  CHECK(notes.text.empty());
+  images.copy_from(images * 1e6F);
+  update();
+  CHECK(contains(notes.text, "goes on in fp32"));
+  update();
+  CHECK(step.optimizer().status().steps == 2);
+  CHECK(tally.count == 8);
+  for (const Parameter& each : network.tensors()) CHECK_MESSAGE(std::isfinite(sum(each.tensor).item()), each.name);
+  images.copy_from(images * NAN);
+  CHECK_THROWS_AS(update(), Diverged);
 }
 
 TEST_CASE("growing images cost one graph a size") {

@@ -40,7 +40,7 @@ Device card_or_cpu(int card, Monitor& monitor) {
 
 std::string describe_with_mode(Device device) {
   const DeviceMode mode = device.mode();
-  const char* kernels = device.forbids_rounding() ? ", fp32" : (device.is_host() ? "" : ", MBConv in 16 bits");
+  const char* kernels = device.forbids_rounding() ? ", fp32" : (device.is_host() ? "" : ", in 16 bits");
   if (!mode.fuses || device.backend().fused() == nullptr) kernels = ", unfused fp32";
   return device.description() + kernels + (mode.graphs ? "" : ", no graphs") + (mode.overlaps ? "" : ", no overlap") +
          (mode.checks ? "" : ", unchecked");

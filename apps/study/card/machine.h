@@ -13,7 +13,7 @@ namespace effnet {
 // What `--device auto` chooses. If there is a card but it cannot be used, a note says why.
 Device card_or_cpu(int card, Monitor& monitor);
 
-// The device with its mode: "NVIDIA A100 (sm_80), MBConv in 16 bits, no graphs".
+// The device with its mode: "NVIDIA A100 (sm_80), in 16 bits, no graphs".
 std::string describe_with_mode(Device device);
 
 // Opens the recipe's device, and applies its threads and its mode until the end of the scope.

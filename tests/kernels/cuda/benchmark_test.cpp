@@ -57,7 +57,7 @@ KernelTimings small_timings(Device card, KernelBenchmark benchmark, bool with_ri
 }
 
 TEST_CASE("every benchmark case has the CPU's answer on a card") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   const bench::Workload network{"small", 2, {{{8, 8, 1}, 6}, {{8, 8, 2, 5, 1}, 6}}, 12, 16, 64};
   std::set<bench::Form> forms;
@@ -97,7 +97,7 @@ TEST_CASE("a rival's engine counts only if it runs and is right") {
 }
 
 TEST_CASE("fused passes and whole blocks are timed in a graph") {
-  const auto card = card_for_timing(Needs::sm80);
+  const auto card = card_for_timing(Needs::sixteen_bits);
   if (!card) return;
   KernelBenchmark benchmark{.blocks = {"size=6,in=8,expansion=2"},
                             .selection = {{"depthwise", "mbconv"}, {"bare", "fused", "folded"}},

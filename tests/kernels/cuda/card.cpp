@@ -22,7 +22,7 @@ class Pooled : public Module {
 std::optional<Device> test_card(Needs needs) {
   std::string why_not;
   const Device device = Device::best(&why_not);
-  if (why_not.empty() && needs == Needs::sm80 && device.backend().folded() == nullptr)
+  if (why_not.empty() && needs == Needs::sixteen_bits && device.backend().folded() == nullptr)
     why_not = "this build has no 16-bit kernels for the card";
   device.set_mode({.checks = false});
   if (why_not.empty()) return device;

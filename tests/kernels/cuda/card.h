@@ -11,7 +11,7 @@
 
 namespace effnet::testing {
 
-enum class Needs { any_card, sm80 };
+enum class Needs { any_card, sixteen_bits };
 
 // Card 0, whose jobs skip their own check. Without one that will do, the test is marked as skipped, and should return.
 std::optional<Device> test_card(Needs needs = Needs::any_card);

@@ -49,6 +49,7 @@ SamplerResults run_sampler(Device device, const SamplerOptions& options) {
   const Tensor grad = Tensor::normal({4, 32}, random, 1, device);
 
   SamplerResults results{.trained = Tensor::zeros({4, 32}, device)};
+  const ScaledGradients large_enough_for_fp16;
   StepGraphs graphs(device);
   for (int step = 0; step < options.steps; ++step) {
     graphs.run({}, [&] {

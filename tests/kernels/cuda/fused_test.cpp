@@ -6,7 +6,7 @@ namespace effnet::testing {
 namespace {
 
 void check_on_card(const KernelCases& cases) {
-  if (const auto card = test_card(Needs::sm80)) check_cases(card->backend(), cases);
+  if (const auto card = test_card(Needs::sixteen_bits)) check_cases(card->backend(), cases);
 }
 
 constexpr PassOptions kLite{.activation = Activation::relu6, .excites = false};
@@ -14,7 +14,7 @@ constexpr PassOptions kLite{.activation = Activation::relu6, .excites = false};
 TEST_CASE("the fused kernels agree with the reference") { check_on_card(fused_cases()); }
 
 TEST_CASE("every variant of the fused depthwise kernels agrees with the reference") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   for (const int kernel : {3, 5}) {
     for (const int stride : {1, 2}) {
@@ -33,7 +33,7 @@ TEST_CASE("every variant of the fused depthwise kernels agrees with the referenc
 }
 
 TEST_CASE("every variant of the fused GEMMs agrees with the reference") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   // Several tiles for each block, then few rows; each with a ragged last tile in every direction.
   for (const PointwiseShape& shape : {PointwiseShape{3, 403, 24, 72}, {4, 21, 120, 296}}) {
@@ -47,7 +47,7 @@ TEST_CASE("every variant of the fused GEMMs agrees with the reference") {
 TEST_CASE("the expansion's gradients are the same if it may overwrite dz(E)") {
   // With a forced variant, 120 narrow channels also split the weight gradient among blocks that read the same dz(E).
   const KernelCases cases = expand_cases({4, 21, 120, 296}, {.skip = true, .overwrites_grad = true});
-  if (const auto card = test_card(Needs::sm80)) check_variants(card->backend(), {cases.back()}, 5);
+  if (const auto card = test_card(Needs::sixteen_bits)) check_variants(card->backend(), {cases.back()}, 5);
 }
 
 TEST_CASE("the fused convolutions take any padding") {
@@ -125,7 +125,7 @@ TEST_CASE("the projection's statistics survive a mean of 80 deviations") {
     pass.o_norm = trial.fresh_norm("O", shape.narrow, true);
     trial.backend().fused()->project_forward(pass);
   };
-  if (const auto card = test_card(Needs::sm80)) check_variants(card->backend(), {{"far mean", run}}, 3);
+  if (const auto card = test_card(Needs::sixteen_bits)) check_variants(card->backend(), {{"far mean", run}}, 3);
 }
 
 TEST_CASE("a norm's gradient survives a mean of 80 deviations") {

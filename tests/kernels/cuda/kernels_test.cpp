@@ -15,11 +15,11 @@ TEST_CASE("the plain kernels agree with the reference when they work in small ch
 }
 
 TEST_CASE("the folded kernels agree with the reference") {
-  if (const auto card = test_card(Needs::sm80)) check_cases(card->backend(), folded_cases());
+  if (const auto card = test_card(Needs::sixteen_bits)) check_cases(card->backend(), folded_cases());
 }
 
 TEST_CASE("every variant of the folded kernels agrees with the reference") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   for (const auto& [kernel_case, count] : folded_variant_cases()) check_variants(card->backend(), {kernel_case}, count);
 }
@@ -47,7 +47,7 @@ std::vector<float> uniform_block(Backend& backend, int size, FoldedWeight Folded
 }
 
 TEST_CASE("an overflow of fp16 anywhere in a folded block reaches its output") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   using Weights = FoldedBlockWeights;
   const auto is_finite = [&](int size, FoldedWeight Weights::*layer, float bias,
@@ -65,7 +65,7 @@ TEST_CASE("an overflow of fp16 anywhere in a folded block reaches its output") {
 }
 
 TEST_CASE("the folded kernels refuse what they cannot do") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   const FoldedKernels& folded = *card->backend().folded();
   CHECK(folded.accepts_block({8, window_of({1, 9, 9, 48}), 2, 8}));

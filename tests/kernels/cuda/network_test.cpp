@@ -8,7 +8,7 @@ namespace effnet::testing {
 namespace {
 
 TEST_CASE("a fused network trains, and its first step agrees with the CPU's") {
-  if (const auto card = test_card(Needs::sm80)) check_training(*card);
+  if (const auto card = test_card(Needs::sixteen_bits)) check_training(*card);
 }
 
 TEST_CASE("an unfused network trains, and its first step agrees with the CPU's") {
@@ -35,7 +35,7 @@ TEST_CASE("replayed steps give the bits of eager ones") {
 }
 
 TEST_CASE("inference agrees with the CPU, also as a graph") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   const Trainer::Options options{
       .network = {.width = 0.5, .depth = 0.5, .padding = Padding::same}, .batch = 3, .size = 45};

@@ -22,7 +22,7 @@ Tensor xray_batch(const std::filesystem::path& folder, const Preprocessing& prep
 }
 
 TEST_CASE("the published B0 keeps its answers on X-rays in 16 bits") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   const auto folder = card ? real_data("covid-317/test") : std::nullopt;
   if (!folder || !hub_has(known_backbone("efficientnet_b0").weights)) return;
   const Model model = open_model("efficientnet_b0");

@@ -45,7 +45,7 @@ TEST_CASE("fitting in fp32 follows the CPU, through validation, thawing and repl
 }
 
 TEST_CASE("fp32 rules out only the fused kernels that round, and the ladder's last rung all of them") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   MBConv block({.in = 8, .out = 8});
   ConvNorm unit({.in = 8, .out = 8, .kernel = 3});
@@ -78,7 +78,7 @@ TEST_CASE("fp32 rules out only the fused kernels that round, and the ladder's la
 }
 
 TEST_CASE("a fused fit that is stopped and resumed, and so captures other steps, gives the same bits") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   struct Stopping : Monitor {
     int steps = 0;
@@ -109,7 +109,7 @@ TEST_CASE("the card passes its check") {
 }
 
 TEST_CASE("a batch that overflows fp16 is predicted in fp32") {
-  const auto card = test_card(Needs::sm80);
+  const auto card = test_card(Needs::sixteen_bits);
   if (!card) return;
   Monitor quiet;
   for (const Recipe& recipe : {card_recipe(), parse_recipe("model = 'small_cnn'\nsize = 32", "")}) {

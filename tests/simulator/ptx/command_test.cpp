@@ -24,7 +24,7 @@ const Arguments tiny_check{"check", "--width", "0.375", "--depth", "0.1", "--siz
 TEST_CASE_FIXTURE(CardWorkspace, "each simulated card passes `effnet check`, and its work is counted") {
   const ScopedVariable counts_file("EFFNET_COUNTS", *this / "counts.json");
   for (const auto& [name, description] :
-       {std::pair("t4", "T4 (sm_75), MBConv"), std::pair("a100", "A100 (sm_80), MBConv"),
+       {std::pair("t4", "T4 (sm_75), in 16 bits"), std::pair("a100", "A100 (sm_80), in 16 bits"),
         std::pair("rtx4090", "4090 (sm_89"), std::pair("h100", "H100 (sm_90)")}) {
     const ScopedVariable card("EFFNET_SIMULATE", name);
     const nlohmann::json result = run_for_json(tiny_check),

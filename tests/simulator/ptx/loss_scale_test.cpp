@@ -1,7 +1,6 @@
 // Training in fp16 on a Turing card: the loss scale, and what an overflow does.
 #include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/recipe/settings.h"
-#include "effnet/layers/fused/fusion.h"
 #include "effnet/layers/mbconv.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"

@@ -2,6 +2,7 @@
 #include "effnet/apps/study/card/card_check.h"
 #include "effnet/apps/study/card/machine.h"
 #include "effnet/apps/study/train/training_step.h"
+#include "effnet/layers/fused/fusion.h"
 #include "effnet/tests/apps/study/small_study.h"
 #include "effnet/tests/simulator/simulator.h"
 
@@ -35,8 +36,9 @@ TEST_CASE("no network holds feature maps in fp32 between its stem and its poolin
     Names allowed;  // the convolution of the image itself, or the pooled windows
   };
   using enum HeadConfig::Pooling;
+  const ScaledGradients as_in_training;
   const simulator::PlanOnly plan_only;
-  for (const simulator::CardModel& model : {simulator::kH100}) {
+  for (const simulator::CardModel& model : {simulator::kT4, simulator::kH100}) {
     const Device card = Device::cuda(simulator::add_card(model));
     for (const Network& kind : {Network{"efficientnet_b3", window, {"cast"}},
                                 {"efficientnet_b0", max, {}},
@@ -79,6 +81,16 @@ TEST_CASE("each kind of network passes the card's check") {
     INFO(network.backbone);
     CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, network, network.size, 1)).problem() == "");
     if (network.backbone == "inception_v3") continue;  // its blocks train in tests/kernels/cuda
+    CHECK(check_card(card, CardJob::training(network, network.size, 2, step_settings({}))).problem() == "");
+  }
+}
+
+TEST_CASE("full convolutions pass that check in a T4's fp16") {
+  const Device card = Device::cuda(simulator::add_card(simulator::kT4));
+  card.set_mode({.graphs = false, .overlaps = false});
+  for (const Architecture& network :
+       {Architecture{.backbone = "small_cnn", .size = 24, .classes = 2},
+        {.backbone = "tf_efficientnetv2_b0", .width = 0.25, .depth = 0.3, .size = 64, .classes = 2}}) {
     CHECK(check_card(card, CardJob::training(network, network.size, 2, step_settings({}))).problem() == "");
   }
 }

@@ -80,7 +80,7 @@ class Backend {
 
 // Plain loops on one thread: the definition of every kernel, and the oracle of the tests.
 std::unique_ptr<Backend> open_reference_backend();
-// Highway and OpenMP.
+// Highway and oneTBB.
 std::unique_ptr<Backend> open_cpu_backend();
 // Throws an Error that says why there is no usable card.
 std::unique_ptr<Backend> open_cuda_backend(int ordinal);

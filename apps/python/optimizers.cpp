@@ -47,6 +47,18 @@ void bind_base(nb::module_& core) {
                         "scales a longer gradient down to that length; 0 for any.")
       .def("zero_grad", &Optimizer::zero_grad, Engine(), "Sets all gradients to zero.")
       .def("step", &Optimizer::step, Engine(), "Updates the parameters, unless the gradient is NaN or infinite.")
+      .def(
+          "scaled",
+          [](Optimizer& self, const nb::typed<nb::callable, Tensor()>& loss) {
+            const auto call = [&] {
+              const WithPython python;
+              return tensor_of(loss());
+            };
+            return in_engine([&] { return self.scaled(call); });
+          },
+          "loss"_a,
+          "Calls `loss` for a tensor to call backward() on. On a T4 it runs in fp16, and is multiplied by a scale that "
+          "step() takes out again. Without this, a T4 trains in fp32.")
       .def_prop_rw(
           "lr", &Optimizer::learning_rate,
           [](Optimizer& self, float rate) { in_engine([&] { self.set_learning_rate(rate); }); }, "The learning rate.")

@@ -214,6 +214,17 @@ def test_a_module_of_ones_own_learns_and_resumes(kind):
     assert network.state()["calls"] == 22
 
 
+def test_a_scaled_loss_is_the_loss_itself_on_the_cpu():
+    weight = effnet.tensor([1.0, 2.0], requires_grad=True)
+    optimizer = optim.SGD([weight], lr=0.25)
+    loss = optimizer.scaled(lambda: (weight * weight).sum())
+    loss.backward()
+    optimizer.step()
+    assert (loss.item(), weight.numpy().tolist()) == (5, [0.5, 1])
+    with pytest.raises(ZeroDivisionError):
+        optimizer.scaled(lambda: 1 / 0)
+
+
 def test_names_modes_and_freezing():
     network = Net()
     state = network.state()

@@ -32,7 +32,7 @@ pack = cmake -S . -B $(BUILD)/$(1) -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=W
 all:
 	@$(install-packages)
 	@$(configure)
-	@cmake --build $(BUILD) -j $(JOBS) --target effnet
+	@cmake --build $(BUILD) -j $(JOBS) --target bin/effnet
 
 demo: all
 	$(BUILD)/bin/effnet demo $(if $(DATA),"$(DATA)")

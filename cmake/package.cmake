@@ -21,6 +21,7 @@ add_executable(effnet_installed $<TARGET_OBJECTS:effnet_commands>)
 target_link_libraries(effnet_installed PRIVATE effnet_shared fmt::fmt)
 set_target_properties(effnet_installed PROPERTIES OUTPUT_NAME effnet
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/installed)
+add_dependencies(effnet_installed effnet) # Ninja may take the target `effnet` to mean this file
 get_property(companions GLOBAL PROPERTY effnet_companions)
 
 if(APPLE)

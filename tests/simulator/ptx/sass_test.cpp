@@ -111,26 +111,22 @@ bool has_disassembler() {
   return false;
 }
 
-TEST_CASE("no kernel spills registers in an inner loop, or more than once in 100 instructions of an outer one") {
+// The folded kernels load their weights meanwhile, which the interpreter's search for races covers.
+void check_accesses_before_wait(const std::string& name, const MachineCode& code) {
+  const bool stores_early = name == "planted::writes_early" || name == "planted::never_waits";
+  CHECK(code.has_before_wait({"STG", "ST", "ATOMG", "ATOM", "RED", "REDG"}) == stores_early);
+  if (!name.starts_with("folded::"))
+    CHECK(code.has_before_wait({"LDG", "LD", "LDGSTS"}) == (name == "planted::reads_early"));
+}
+
+TEST_CASE("no kernel spills registers in a hot loop, or touches memory before it has waited for the previous one") {
   if (!has_disassembler()) return;
   for (const int architecture : {75, 80, 90}) {
     for (const auto& entry : disassemble(architecture)) {
       INFO(entry.first, " for sm_", architecture);
       CHECK(entry.second.spills_in_hot_loop() == (entry.first == "planted::spills_in_loop"));
+      if (architecture == 90) check_accesses_before_wait(entry.first, entry.second);
     }
-  }
-}
-
-// The folded kernels load their weights meanwhile, which the interpreter's search for races covers.
-TEST_CASE("no kernel stores before it has waited for the previous one, and only the folded ones load") {
-  if (!has_disassembler()) return;
-  for (const auto& entry : disassemble(90)) {
-    const std::string& name = entry.first;
-    INFO(name);
-    const bool stores_early = name == "planted::writes_early" || name == "planted::never_waits";
-    CHECK(entry.second.has_before_wait({"STG", "ST", "ATOMG", "ATOM", "RED", "REDG"}) == stores_early);
-    if (!name.starts_with("folded::"))
-      CHECK(entry.second.has_before_wait({"LDG", "LD", "LDGSTS"}) == (name == "planted::reads_early"));
   }
 }
 

@@ -143,11 +143,15 @@ TEST_CASE("rounding fails no check, whatever the batch, the head and what is fro
   }
 }
 
-TEST_CASE("B0 passes at its real size, on an H100's 132 multiprocessors") {
-  const Device card = Device::cuda(simulator::add_card(simulator::kH100));
+// Replays are left to the smaller networks above, as each step here takes half a minute.
+TEST_CASE("B0 passes at its real size and the usual batch, on an H100's 132 multiprocessors and in a T4's fp16") {
   const Architecture b0{.backbone = "efficientnet_b0", .size = 224, .classes = 3};
-  CHECK(check_card(card, CardJob::training(b0, 224, 32, step_settings({}))).problem() == "");
-  CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, b0, 224, 32)).problem() == "");
+  for (const simulator::CardModel& model : {simulator::kH100, simulator::kT4}) {
+    const Device card = Device::cuda(simulator::add_card(model));
+    card.set_mode({.graphs = false, .overlaps = model.capability >= 90});
+    CHECK(check_card(card, CardJob::training(b0, 224, 16, step_settings({}))).problem() == "");
+    CHECK(check_card(card, CardJob::inference(CardJob::Kind::logits, b0, 224, 16)).problem() == "");
+  }
 }
 
 TEST_CASE("NaN in training is blamed on the card, unless the weights have diverged") {

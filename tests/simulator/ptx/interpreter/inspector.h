@@ -33,7 +33,7 @@ class Inspector {
     MemoryKind memory;
     bool writes;
 
-    auto operator<=>(const Site&) const = default;
+    auto operator<=>(const Site&) const = default;  // NOLINT(modernize-use-nullptr): it mistakes the implied 0
   };
   struct Cost {
     uint64_t requests = 0, lanes = 0;

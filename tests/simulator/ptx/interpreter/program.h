@@ -50,7 +50,7 @@ struct SourceLine {
   std::string file;
   int number = 0;
 
-  auto operator<=>(const SourceLine&) const = default;
+  auto operator<=>(const SourceLine&) const = default;  // NOLINT(modernize-use-nullptr): it mistakes the implied 0
 };
 
 struct Program {

@@ -19,7 +19,7 @@ from pathlib import Path
 IMAGES = Path(__file__).resolve().parent
 BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome")
 LARGEST_FILE = 100_000
-RIVALS = ("PyTorch", "torch.compile", "ONNX Runtime")
+RIVALS = ("PyTorch", "torch.compile", "ONNX Runtime", "OpenVINO")
 
 
 @dataclass
@@ -41,7 +41,7 @@ def read_races(page: Path) -> list[Race]:
 
 
 def speed_chart(races: list[Race]) -> str:
-    width, left, top, row_height, longest_bar = 760, 240, 62, 26, 340
+    width, left, top, row_height, longest_bar = 760, 250, 62, 26, 340
     bottom = top + row_height * len(races)
     unit = longest_bar / max(race.speed_up for race in races)
     parts = [

@@ -4,6 +4,7 @@
 #include <CLI/Formatter.hpp>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <optional>
 #include <thread>
 
@@ -74,6 +75,8 @@ int fail(std::string message, int status, Console& console, const std::optional<
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is then an error like a full disk
+  // XGBoost's threads would spin while they wait for one whose core another program has, which halves its speed.
+  setenv("OMP_WAIT_POLICY", "passive", /*overwrite=*/0);
   namespace cli = effnet::cli;
   cli::Console console;
   std::optional<effnet::ClusterJob> job;
